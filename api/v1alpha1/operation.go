@@ -1,0 +1,207 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Operation is one tracked change to a Model. Operations on one Model run in turn, and every one ends.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:categories=recua,shortName=ops
+// +kubebuilder:printcolumn:name="Model",type=string,JSONPath=.spec.model
+// +kubebuilder:printcolumn:name="Type",type=string,JSONPath=.spec.type
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=.status.phase
+// +kubebuilder:printcolumn:name="Progress",type=string,JSONPath=.status.progress
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=.metadata.creationTimestamp
+// +kubebuilder:printcolumn:name="Waiting for",type=string,JSONPath=.status.waitingFor,priority=1
+type Operation struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is the change. It is immutable but for cancel.
+	Spec OperationSpec `json:"spec"`
+	// Status is how far it has come.
+	// +optional
+	Status OperationStatus `json:"status,omitzero"`
+}
+
+// OperationList is a list of Operations.
+//
+// +kubebuilder:object:root=true
+type OperationList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []Operation `json:"items"`
+}
+
+// OperationType is a kind of change.
+// +kubebuilder:validation:Enum=Restart;Stop;Start;Scale;Resize;ExpandVolume;Upgrade;Reconfigure;Rollback;Promote;ReplaceReplica
+type OperationType string
+
+// The kinds of change.
+const (
+	OperationRestart        OperationType = "Restart"
+	OperationStop           OperationType = "Stop"
+	OperationStart          OperationType = "Start"
+	OperationScale          OperationType = "Scale"
+	OperationResize         OperationType = "Resize"
+	OperationExpandVolume   OperationType = "ExpandVolume"
+	OperationUpgrade        OperationType = "Upgrade"
+	OperationReconfigure    OperationType = "Reconfigure"
+	OperationRollback       OperationType = "Rollback"
+	OperationPromote        OperationType = "Promote"
+	OperationReplaceReplica OperationType = "ReplaceReplica"
+)
+
+// OperationSpec is one change. It has the payload field of its type and no other.
+type OperationSpec struct {
+	// Model is the name of a Model in this namespace.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Model string `json:"model"`
+	// Type is the kind of change.
+	Type OperationType `json:"type"`
+	// Role set to prefill aims a Scale, Resize, ExpandVolume or Reconfigure at the prefill role.
+	Role Role `json:"role,omitempty"`
+
+	OperationPayload `json:",inline"`
+
+	// Deadline is how long the operation may run before it fails. Default: 30m.
+	Deadline *Duration `json:"deadline,omitempty"`
+	// TTL is how long the operation is kept once it has ended. Default: 168h.
+	TTL *Duration `json:"ttl,omitempty"`
+	// Force cancels the Model's earlier operations and runs at once.
+	Force bool `json:"force,omitempty"`
+	// Cancel ends the operation. It cannot be unset.
+	Cancel bool `json:"cancel,omitempty"`
+}
+
+// OperationPayload holds the values of a change.
+type OperationPayload struct {
+	// Scale is the payload of a Scale.
+	Scale *Scale `json:"scale,omitempty"`
+	// Resize is the payload of a Resize: the resources to change. Others keep their values.
+	Resize *corev1.ResourceRequirements `json:"resize,omitempty"`
+	// ExpandVolume is the payload of an ExpandVolume.
+	ExpandVolume *ExpandVolume `json:"expandVolume,omitempty"`
+	// Upgrade is the payload of an Upgrade.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
+	// Reconfigure is the payload of a Reconfigure.
+	Reconfigure *Reconfigure `json:"reconfigure,omitempty"`
+	// Rollback is the optional payload of a Rollback.
+	Rollback *Rollback `json:"rollback,omitempty"`
+	// ReplaceReplica is the payload of a ReplaceReplica.
+	ReplaceReplica *ReplaceReplica `json:"replaceReplica,omitempty"`
+}
+
+// Scale changes the number of copies, the size of each, or the autoscaler's bounds.
+// +kubebuilder:validation:MinProperties=1
+type Scale struct {
+	// Replicas is the new number of copies.
+	// +kubebuilder:validation:Minimum=0
+	Replicas *int32 `json:"replicas,omitempty"`
+	// Nodes is the new number of nodes in each copy.
+	// +kubebuilder:validation:Minimum=1
+	Nodes *int32 `json:"nodes,omitempty"`
+	// AddNodes changes the number of nodes in each copy by this much; negative removes.
+	AddNodes *int32 `json:"addNodes,omitempty"`
+	// Min is the autoscaler's new lower bound.
+	// +kubebuilder:validation:Minimum=0
+	Min *int32 `json:"min,omitempty"`
+	// Max is the autoscaler's new upper bound.
+	// +kubebuilder:validation:Minimum=1
+	Max *int32 `json:"max,omitempty"`
+}
+
+// ExpandVolume grows a Model's claims.
+type ExpandVolume struct {
+	// Size is the new size of each claim.
+	Size resource.Quantity `json:"size"`
+}
+
+// Upgrade changes the engine's image, the weights, or both.
+// +kubebuilder:validation:MinProperties=1
+type Upgrade struct {
+	// Image is the new engine image.
+	Image string `json:"image,omitempty"`
+	// Source is the new source of weights.
+	Source string `json:"source,omitempty"`
+	// CanaryPercent holds the new revision at this share of the traffic until a Promote or a Rollback.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	CanaryPercent *int32 `json:"canaryPercent,omitempty"`
+}
+
+// Reconfigure changes the engine's arguments or environment.
+// +kubebuilder:validation:MinProperties=1
+type Reconfigure struct {
+	// Args replace the engine's arguments. An empty list removes them.
+	Args *[]string `json:"args,omitempty"`
+	// Env sets variables by name.
+	Env []corev1.EnvVar `json:"env,omitempty"`
+	// UnsetEnv removes variables by name.
+	UnsetEnv []string `json:"unsetEnv,omitempty"`
+}
+
+// Rollback returns to an earlier revision.
+type Rollback struct {
+	// To is the revision's number. Default: the one before the present.
+	// +kubebuilder:validation:Minimum=1
+	To *int64 `json:"to,omitempty"`
+}
+
+// ReplaceReplica replaces one Replica with a new one.
+type ReplaceReplica struct {
+	// Name of the Replica.
+	Name string `json:"name"`
+}
+
+// OperationPhase is how far an Operation has come.
+type OperationPhase string
+
+// The phases of an Operation.
+const (
+	OperationPending   OperationPhase = "Pending"
+	OperationRunning   OperationPhase = "Running"
+	OperationSucceeded OperationPhase = "Succeeded"
+	OperationFailed    OperationPhase = "Failed"
+	OperationCancelled OperationPhase = "Cancelled"
+)
+
+// Ended reports whether the phase is final.
+func (p OperationPhase) Ended() bool {
+	return p == OperationSucceeded || p == OperationFailed || p == OperationCancelled
+}
+
+// OperationStatus is how far an Operation has come.
+type OperationStatus struct {
+	// Phase is Pending, Running, Succeeded, Failed or Cancelled.
+	Phase OperationPhase `json:"phase,omitempty"`
+	// Progress is n/m rows done.
+	Progress string `json:"progress,omitempty"`
+	// WaitingFor says what holds the operation up.
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// Message says how it ended.
+	Message string `json:"message,omitempty"`
+	// Rows has one entry for each replica or claim.
+	Rows []OperationRow `json:"rows,omitempty"`
+	// Previous holds the values from before the change.
+	Previous *OperationPayload `json:"previous,omitempty"`
+	// StartedAt is when the operation left the queue.
+	StartedAt *metav1.Time `json:"startedAt,omitempty"`
+	// EndedAt is when it ended.
+	EndedAt *metav1.Time `json:"endedAt,omitempty"`
+}
+
+// OperationRow is the state of one replica or claim in an Operation.
+type OperationRow struct {
+	// Name of the replica or claim.
+	Name string `json:"name"`
+	// Done is true once it is as the operation wants it.
+	Done bool `json:"done"`
+	// State says where it stands.
+	State string `json:"state,omitempty"`
+}

@@ -1,0 +1,46 @@
+// Package v1alpha1 holds Recua's kinds. It is the only public Go package.
+//
+// +kubebuilder:object:generate=true
+// +groupName=recua.dev
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// GroupVersion is the API group and version of every kind in this package.
+var GroupVersion = schema.GroupVersion{Group: "recua.dev", Version: "v1alpha1"}
+
+// AddToScheme registers the kinds with a scheme.
+func AddToScheme(s *runtime.Scheme) error {
+	s.AddKnownTypes(GroupVersion,
+		&Model{}, &ModelList{},
+		&Preset{}, &PresetList{},
+		&Revision{}, &RevisionList{},
+		&Replica{}, &ReplicaList{},
+		&Operation{}, &OperationList{},
+		&AccessPolicy{}, &AccessPolicyList{},
+		&APIKey{}, &APIKeyList{},
+	)
+	metav1.AddToGroupVersion(s, GroupVersion)
+	return nil
+}
+
+// SystemNamespace holds Recua's own pods and the Presets that every namespace may use.
+const SystemNamespace = "recua-system"
+
+// Labels that Recua puts on the objects it makes.
+const (
+	// LabelModel is the Model's name.
+	LabelModel = "recua.dev/model"
+	// LabelRole is the Replica's role.
+	LabelRole = "recua.dev/role"
+	// LabelRevision is the hash of the revision.
+	LabelRevision = "recua.dev/revision"
+	// LabelReplica is the Replica's name, on its pods.
+	LabelReplica = "recua.dev/replica"
+	// LabelMember is the member's name within its Replica, on its pod.
+	LabelMember = "recua.dev/member"
+)
