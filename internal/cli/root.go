@@ -1,0 +1,88 @@
+// Package cli holds the commands of recua. Each parses its flags, calls a package that does the work, and prints.
+//
+// A command is an options struct, a constructor that only declares flags, and a run method. Results go to Out;
+// progress, questions and errors go to Err.
+package cli
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+)
+
+// app is what all commands share: the streams and the global flags.
+type app struct {
+	Streams
+	targetFlags
+
+	// connected is the target once a command has asked for it, so that errors can name it.
+	connected *target
+}
+
+// Main runs the command line, whose first word is the program's name, and returns the exit code.
+func Main(ctx context.Context, argv []string, streams Streams) int {
+	a := &app{Streams: streams}
+	if len(argv) > 1 {
+		if run := internalCommand(argv[1]); run != nil {
+			// These start beside every engine, so they skip the command tree. A signal is their ordinary end.
+			return a.exit(context.WithoutCancel(ctx), run(ctx, argv[2:]))
+		}
+	}
+	a.plugin = filepath.Base(argv[0]) == "kubectl-recua"
+	root := newRoot(a)
+	root.SetArgs(argv[1:])
+	return a.exit(ctx, root.ExecuteContext(ctx))
+}
+
+// internalCommand returns a command that only Recua itself starts, or nil.
+func internalCommand(string) func(ctx context.Context, args []string) error {
+	return nil
+}
+
+func newRoot(a *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "recua",
+		Short: "Serve language models behind one OpenAI-compatible endpoint",
+		Long: `Recua serves language models behind one OpenAI-compatible endpoint, on this machine or on Kubernetes.
+
+Commands act on this machine unless --context, --kubeconfig or RECUA_CONTEXT names a cluster.
+Installed as kubectl-recua, they follow kubectl's context.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if a.plugin {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl recua"}
+	}
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
+	a.addFlags(root)
+
+	addGroup(root, "Serve models:")
+
+	addGroup(root, "Look:")
+
+	addGroup(root, "Change:")
+
+	addGroup(root, "Keys and usage:")
+
+	addGroup(root, "This machine:")
+
+	addGroup(root, "Kubernetes:")
+
+	root.AddCommand(
+		newVersion(a),
+	)
+	root.InitDefaultCompletionCmd()
+	markUsageErrors(root)
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
