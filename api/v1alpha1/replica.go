@@ -121,6 +121,12 @@ type ReplicaStatus struct {
 	// Restarts counts how often the copy was started again.
 	// +optional
 	Restarts int32 `json:"restarts"`
+	// Attempt numbers the present start of the copy. Members of earlier attempts are being stopped.
+	Attempt int32 `json:"attempt,omitempty"`
+	// Failures counts the failures in a row that set the present back-off.
+	Failures int32 `json:"failures,omitempty"`
+	// RetryAt is when the copy starts again, during a back-off.
+	RetryAt *metav1.MicroTime `json:"retryAt,omitempty"`
 	// LastFailure is the latest failure. It is cleared once the Replica is ready again.
 	LastFailure *Failure `json:"lastFailure,omitempty"`
 	// Members are the pods or processes, the leader first.

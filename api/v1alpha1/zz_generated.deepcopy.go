@@ -1224,6 +1224,10 @@ func (in *ReplicaStatus) DeepCopyInto(out *ReplicaStatus) {
 		*out = new(Progress)
 		**out = **in
 	}
+	if in.RetryAt != nil {
+		in, out := &in.RetryAt, &out.RetryAt
+		*out = (*in).DeepCopy()
+	}
 	if in.LastFailure != nil {
 		in, out := &in.LastFailure, &out.LastFailure
 		*out = new(Failure)

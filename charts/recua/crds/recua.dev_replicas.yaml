@@ -672,6 +672,11 @@ spec:
                   - name
                   type: object
                 type: array
+              attempt:
+                description: Attempt numbers the present start of the copy. Members
+                  of earlier attempts are being stopped.
+                format: int32
+                type: integer
               download:
                 description: Download is the progress of the weights, while they are
                   being fetched.
@@ -743,6 +748,11 @@ spec:
                 - custom
                 - none
                 type: string
+              failures:
+                description: Failures counts the failures in a row that set the present
+                  back-off.
+                format: int32
+                type: integer
               lastFailure:
                 description: LastFailure is the latest failure. It is cleared once
                   the Replica is ready again.
@@ -824,6 +834,10 @@ spec:
                 description: Restarts counts how often the copy was started again.
                 format: int32
                 type: integer
+              retryAt:
+                description: RetryAt is when the copy starts again, during a back-off.
+                format: date-time
+                type: string
               since:
                 description: Since is when the phase was entered.
                 format: date-time
