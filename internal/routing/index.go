@@ -1,0 +1,104 @@
+package routing
+
+import "sort"
+
+// index holds the blocks that were sent to one endpoint, in order of last use. A prompt is stored from its end to its
+// start, so a block is never older than one that follows it: what the index has of any prompt is a prefix.
+type index struct {
+	slots map[uint64]int32
+	// entries[0] is the head of the ring. Its next is the newest entry, and its prev the oldest.
+	entries []entry
+	free    int32
+	weight  int64
+	// written is the weight of all blocks ever added. The engine evicts by volume, so this is the clock for ages.
+	written int64
+}
+
+type entry struct {
+	key        uint64
+	used       int64
+	prev, next int32
+	weight     int32
+}
+
+// match returns how many of the blocks are held with at most the given age.
+func (x *index) match(blocks []Block, maxAge int64) int {
+	fresh := func(i int) bool {
+		age, ok := x.age(blocks[i].Key)
+		return ok && age <= maxAge
+	}
+	if len(blocks) == 0 || !fresh(0) {
+		return 0
+	}
+	return 1 + sort.Search(len(blocks)-1, func(i int) bool { return !fresh(i + 1) })
+}
+
+// age is the weight that was added since the block was last used.
+func (x *index) age(key uint64) (int64, bool) {
+	slot, ok := x.slots[key]
+	if !ok {
+		return 0, false
+	}
+	return x.written - x.entries[slot].used, true
+}
+
+// store marks the blocks as just used, of which the engine had to write fresh weight, and keeps within both limits.
+func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int) {
+	if x.slots == nil {
+		x.slots, x.entries = map[uint64]int32{}, make([]entry, 1, 64)
+	}
+	x.written += fresh
+	blocks = blocks[:min(len(blocks), maxEntries)]
+	for i := len(blocks) - 1; i >= 0; i-- {
+		slot, ok := x.slots[blocks[i].Key]
+		if ok {
+			x.unlink(slot)
+		} else {
+			weight := blocks[i].End - end(blocks, i)
+			x.trim(maxWeight-int64(weight), maxEntries-1)
+			slot = x.add(blocks[i].Key, weight)
+		}
+		newest := x.entries[0].next
+		e := &x.entries[slot]
+		e.used, e.prev, e.next = x.written, 0, newest
+		x.entries[newest].prev, x.entries[0].next = slot, slot
+	}
+}
+
+func (x *index) add(key uint64, weight int32) int32 {
+	slot := x.free
+	if slot != 0 {
+		x.free = x.entries[slot].next
+	} else {
+		slot = int32(len(x.entries))
+		x.entries = append(x.entries, entry{})
+	}
+	x.entries[slot] = entry{key: key, weight: weight}
+	x.slots[key] = slot
+	x.weight += int64(weight)
+	return slot
+}
+
+func (x *index) trim(maxWeight int64, maxEntries int) {
+	for len(x.slots) > 0 && (x.weight > maxWeight || len(x.slots) > maxEntries) {
+		slot := x.entries[0].prev
+		x.unlink(slot)
+		e := &x.entries[slot]
+		delete(x.slots, e.key)
+		x.weight -= int64(e.weight)
+		e.next, x.free = x.free, slot
+	}
+}
+
+func (x *index) unlink(slot int32) {
+	e := &x.entries[slot]
+	x.entries[e.prev].next, x.entries[e.next].prev = e.next, e.prev
+}
+
+// end is the weight of the first n blocks.
+func end(blocks []Block, n int) int32 {
+	if n == 0 {
+		return 0
+	}
+	return blocks[n-1].End
+}
