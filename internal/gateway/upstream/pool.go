@@ -1,0 +1,180 @@
+// Package upstream is an HTTP/1.1 client for one engine, made for relaying.
+//
+// Unlike net/http's Transport it starts no goroutines, writes a request from its pieces in one system call, and hands
+// over the reply's bytes where they were read. Engines speak nothing newer than HTTP/1.1.
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"time"
+)
+
+// dialTimeout bounds connecting and, apart from that, the TLS handshake.
+const dialTimeout = 5 * time.Second
+
+// dialer's probes end a request to a machine that has vanished within 20 s.
+var dialer = net.Dialer{
+	Timeout:         dialTimeout,
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3},
+}
+
+// Server says how to reach an engine.
+type Server struct {
+	// Address is host:port, and Host the value of the Host header.
+	Address, Host string
+	// Prefix goes before each request's path.
+	Prefix string
+	// TLS is nil for plain HTTP. It is called for each new connection.
+	TLS func() *tls.Config
+	// IdleTimeout is how long an unused connection is kept.
+	IdleTimeout time.Duration
+}
+
+// Pool keeps the connections to one Server. Its methods may be called concurrently.
+type Pool struct {
+	server Server
+
+	mu sync.Mutex
+	// idle is ordered by last use, so that a surplus at the front runs out its time.
+	idle    []*conn
+	open    map[*conn]struct{}
+	sweeper *time.Timer
+	retired bool
+}
+
+// NewPool returns a Pool that has no connection yet.
+func NewPool(server Server) *Pool {
+	return &Pool{server: server, open: map[*conn]struct{}{}}
+}
+
+// Retire closes the idle connections now, and every other one when its request ends.
+func (p *Pool) Retire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retired = true
+	p.dropIdle(len(p.idle))
+}
+
+// Abort is Retire, and also fails the requests in flight.
+func (p *Pool) Abort() {
+	p.Retire()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.open {
+		c.abort()
+	}
+}
+
+// Do sends a request and reads the head of the reply, which the caller must close. Until then the end of ctx, or
+// the request's deadline, closes the connection, which makes the engine stop.
+func (p *Pool) Do(ctx context.Context, request *Request) (*Response, error) {
+	if c := p.take(); c != nil {
+		response, err := c.roundTrip(ctx, request)
+		if !errors.Is(err, errNoReply) {
+			return response, err
+		}
+		// The server closed an idle connection, which says nothing about its health.
+	}
+	c, err := p.dial(ctx, request.Deadline)
+	if err != nil {
+		return nil, err
+	}
+	return c.roundTrip(ctx, request)
+}
+
+func (p *Pool) dial(ctx context.Context, deadline time.Time) (*conn, error) {
+	bounded := dialer
+	bounded.Deadline = deadline
+	socket, err := bounded.DialContext(ctx, "tcp", p.server.Address)
+	if err != nil {
+		return nil, err
+	}
+	stream := socket
+	if p.server.TLS != nil {
+		if stream, err = p.handshake(ctx, socket); err != nil {
+			_ = socket.Close()
+			return nil, err
+		}
+	}
+	c := newConn(p, socket, stream)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.open[c] = struct{}{}
+	return c, nil
+}
+
+func (p *Pool) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
+	config := p.server.TLS().Clone()
+	if config == nil {
+		config = &tls.Config{}
+	}
+	config.NextProtos = []string{"http/1.1"}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(p.server.Address)
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	stream := tls.Client(socket, config)
+	return stream, stream.HandshakeContext(ctx)
+}
+
+func (p *Pool) take() *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	last := len(p.idle) - 1
+	if last < 0 {
+		return nil
+	}
+	c := p.idle[last]
+	p.idle[last] = nil
+	p.idle = p.idle[:last]
+	return c
+}
+
+func (p *Pool) put(c *conn, reusable bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !reusable || p.retired {
+		p.drop(c)
+		return
+	}
+	c.idleSince = time.Now()
+	p.idle = append(p.idle, c)
+	if p.sweeper == nil {
+		p.sweeper = time.AfterFunc(p.server.IdleTimeout, p.sweep)
+	}
+}
+
+// sweep closes the connections that have run out their time. It stops itself when none is left, so that a Model
+// at rest costs nothing.
+func (p *Pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	oldest := time.Now().Add(-p.server.IdleTimeout)
+	expired := 0
+	for expired < len(p.idle) && !p.idle[expired].idleSince.After(oldest) {
+		expired++
+	}
+	if p.dropIdle(expired); len(p.idle) == 0 {
+		p.sweeper = nil
+		return
+	}
+	p.sweeper.Reset(max(p.idle[0].idleSince.Sub(oldest), p.server.IdleTimeout/8))
+}
+
+func (p *Pool) dropIdle(count int) {
+	for _, c := range p.idle[:count] {
+		p.drop(c)
+	}
+	p.idle = slices.Delete(p.idle, 0, count)
+}
+
+func (p *Pool) drop(c *conn) {
+	delete(p.open, c)
+	c.abort()
+}
