@@ -1,0 +1,8 @@
+IMAGE ?= localhost/recua:dev
+IMAGE_ARCH ?= $(shell go env GOARCH)
+
+.PHONY: image
+
+image:
+	GOOS=linux GOARCH=$(IMAGE_ARCH) go build -ldflags='-s -w' -o dist/linux-$(IMAGE_ARCH)/recua ./cmd/recua
+	go run ./hack/image -binary dist/linux-$(IMAGE_ARCH)/recua -arch $(IMAGE_ARCH) -tag $(IMAGE) -o dist/image.tar
