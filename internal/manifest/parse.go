@@ -1,0 +1,137 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Parse returns the documents in the content of one file. Empty ones are dropped, and lists give their items.
+func Parse(file string, data []byte) ([]Document, error) {
+	text, err := toText(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	roots, err := parseJSON(text)
+	if err != nil {
+		if roots, err = parseYAML(text); err != nil {
+			return nil, syntaxFault(file, text, err)
+		}
+	}
+	var documents []Document
+	for _, root := range roots {
+		if fault := resolve(root); fault != nil {
+			fault.File = file
+			return nil, fault
+		}
+		found, err := documentsOf(file, root)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, found...)
+	}
+	return documents, nil
+}
+
+func parseYAML(text string) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return roots, nil
+		} else if err != nil {
+			return nil, err
+		}
+		roots = append(roots, document.Content...)
+	}
+}
+
+var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
+
+// syntaxFault adds the likely cause to the parser's complaint.
+func syntaxFault(file, text string, err error) error {
+	fault := &Fault{File: file, Line: 1, Message: err.Error()}
+	if match := yamlError.FindStringSubmatch(err.Error()); match != nil {
+		fault.Message = match[2]
+		if line, err := strconv.Atoi(match[1]); err == nil {
+			fault.Line = line
+		}
+	}
+	// The parser names the line at which the enclosing value starts, which may be before the tab.
+	for i, line := range strings.Split(text, "\n") {
+		indentedByTab := strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && strings.TrimSpace(line) != ""
+		if indentedByTab && (i+1 == fault.Line || i+1 > fault.Line && strings.Contains(fault.Message, "tab")) {
+			return &Fault{File: file, Line: i + 1, Message: "YAML cannot be indented with tabs; use spaces"}
+		}
+	}
+	fault.Message = "not valid YAML or JSON: " + fault.Message + "; check the indentation, quotes and brackets from this line on"
+	return fault
+}
+
+// parseJSON reads a series of JSON values. The YAML parser would refuse a second value, and escaped surrogate pairs.
+func parseJSON(text string) ([]*yaml.Node, error) {
+	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, line: 1}
+	p.UseNumber()
+	var roots []*yaml.Node
+	for strings.TrimSpace(text[p.InputOffset():]) != "" {
+		root, err := p.value(0)
+		if err != nil {
+			return nil, err
+		}
+		roots = append(roots, root)
+	}
+	return roots, nil
+}
+
+type jsonParser struct {
+	*json.Decoder
+
+	text string
+	// line is that of the byte at counted.
+	line    int
+	counted int64
+}
+
+func (p *jsonParser) value(depth int) (*yaml.Node, error) {
+	token, err := p.Token()
+	if err != nil {
+		return nil, err
+	}
+	p.line += strings.Count(p.text[p.counted:p.InputOffset()], "\n")
+	p.counted = p.InputOffset()
+	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line, Value: fmt.Sprint(token)}
+	switch token := token.(type) {
+	case nil:
+		node.Value = "null"
+	case string:
+		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+	case json.Delim:
+		node.Kind, node.Value = yaml.SequenceNode, ""
+		if token == '{' {
+			node.Kind = yaml.MappingNode
+		}
+		return node, p.content(node, depth+1)
+	}
+	return node, nil
+}
+
+func (p *jsonParser) content(parent *yaml.Node, depth int) error {
+	if depth > maxDepth {
+		return errors.New("nested too deeply")
+	}
+	for p.More() {
+		child, err := p.value(depth)
+		if err != nil {
+			return err
+		}
+		parent.Content = append(parent.Content, child)
+	}
+	_, err := p.Token()
+	return err
+}

@@ -1,0 +1,77 @@
+package manifest
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Aliases can make a small file stand for an endless one, so a document is bounded as it would be written out.
+const (
+	maxDepth = 100
+	maxNodes = 1 << 20
+)
+
+// resolve replaces aliases and merge keys with what they stand for, and checks what holds for every kind.
+func resolve(root *yaml.Node) *Fault { return new(resolver).visit(root, 0) }
+
+type resolver struct{ nodes, bytes int }
+
+func (r *resolver) visit(node *yaml.Node, depth int) *Fault {
+	if node.Kind == yaml.AliasNode {
+		*node = *node.Alias
+	}
+	r.nodes++
+	r.bytes += len(node.Value)
+	if depth > maxDepth || r.nodes > maxNodes || r.bytes > MaxSize {
+		return &Fault{Line: node.Line, Message: "the document is too deep or too large; look for an alias that repeats itself"}
+	}
+	if strings.Contains(node.Value, "\ufffd") {
+		return &Fault{Line: node.Line, Message: fmt.Sprintf("%q has a character in an unknown encoding; save the file as UTF-8", node.Value)}
+	}
+	for _, child := range node.Content {
+		if fault := r.visit(child, depth+1); fault != nil {
+			return fault
+		}
+	}
+	if node.Kind == yaml.MappingNode {
+		return merge(node)
+	}
+	return nil
+}
+
+// merge folds each "<<" into a mapping, whose own keys win, and refuses a key that is given twice.
+func merge(mapping *yaml.Node) *Fault {
+	var content, sources []*yaml.Node
+	seen := map[string]int{}
+	for key, value := range pairs(mapping) {
+		first, twice := seen[key.Value]
+		switch {
+		case key.Kind != yaml.ScalarNode:
+			return &Fault{Line: key.Line, Message: "a key must be plain text; if this is a template such as {{ .x }}, render it first"}
+		case twice:
+			return &Fault{Line: key.Line, Message: fmt.Sprintf("%q is given twice (first on line %d); remove one, or put --- between two manifests", key.Value, first)}
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			sources = append(sources, value.Content...)
+		case key.Tag == "!!merge":
+			sources = append(sources, value)
+		default:
+			seen[key.Value] = key.Line
+			content = append(content, key, value)
+		}
+	}
+	for _, source := range sources {
+		if source.Kind != yaml.MappingNode {
+			return &Fault{Line: source.Line, Message: "<< merges only mappings; point it at an anchor of one"}
+		}
+		for key, value := range pairs(source) {
+			if _, taken := seen[key.Value]; !taken {
+				seen[key.Value] = key.Line
+				content = append(content, key, value)
+			}
+		}
+	}
+	mapping.Content = content
+	return nil
+}
