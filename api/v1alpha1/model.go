@@ -31,6 +31,23 @@ type Model struct {
 	Status ModelStatus `json:"status,omitzero"`
 }
 
+// Annotations of a Model that steer its rollouts. Operations set them, and so may you.
+const (
+	// AnnotationRestart replaces every Replica that was made under another value. Removing it replaces none.
+	AnnotationRestart = "recua.dev/restart"
+	// AnnotationReplace replaces the Replica that it names.
+	AnnotationReplace = "recua.dev/replace"
+	// AnnotationCanary takes the place of rollout.canaryPercent until the rollout is promoted or rolled back.
+	AnnotationCanary = "recua.dev/canary-percent"
+	// AnnotationPromoted is the hash of a revision that is not held as a canary.
+	AnnotationPromoted = "recua.dev/promoted"
+	// AnnotationOperation is the UID of the last Operation that was applied, and is written with its change.
+	AnnotationOperation = "recua.dev/operation"
+)
+
+// ModelFinalizer keeps a Model until its termination policy has been carried out.
+const ModelFinalizer = "recua.dev/controller"
+
 // ModelList is a list of Models.
 //
 // +kubebuilder:object:root=true
@@ -41,16 +58,22 @@ type ModelList struct {
 }
 
 // ModelSpec says what to serve. Only source is needed.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.source) || has(self.external) || has(self.presets) || (has(self.engine) && has(self.engine.type) && self.engine.type in ['sim', 'custom', 'none'])",message="set spec.source, such as hf://org/repo; only external Models and the engines sim, custom and none need none"
+// +kubebuilder:validation:XValidation:rule="has(self.presets) || !has(self.engine) || !has(self.engine.type) || self.engine.type != 'custom' || has(self.engine.command)",message="a custom engine needs engine.command"
 type ModelSpec struct {
 	Settings `json:",inline"`
 
 	// Presets are merged in order, and this spec wins over all of them. Each is looked up in the Model's namespace,
 	// then in recua-system.
 	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=253
 	Presets []string `json:"presets,omitempty"`
 	// Replicas is the number of whole copies of the model; with prefill, of the decode role. Autoscaling overrides it.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Replicas *int32 `json:"replicas,omitempty"`
 	// Stopped frees all compute, and keeps the spec, claims and keys.
 	Stopped bool `json:"stopped,omitempty"`
@@ -61,6 +84,9 @@ type ModelSpec struct {
 // Settings is the part of a Model's spec that a Preset can supply.
 //
 // No field in it has a schema default, which would override every Preset. Defaults apply after the merge.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.source) || has(self.engine))",message="external takes the place of source and engine; remove one or the other"
+// +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.prefill) || has(self.autoscaling) || has(self.adapters) || has(self.ray) || has(self.storage))",message="Recua does not run an external Model, so it cannot have prefill, autoscaling, adapters, ray or storage"
 type Settings struct {
 	// Source is where the weights are: hf://org/repo[@revision][/file], s3://bucket/path, oci://registry/image,
 	// https://host/file, pvc://claim/path or file:///path.
@@ -125,10 +151,12 @@ const (
 	AuthNone     AuthMode = "None"
 )
 
-// Prefill describes the prefill role. A workload field left out is taken from the decode role.
+// Prefill describes the prefill role. A workload field left out is taken from the decode role; engine merges field by
+// field, as over a Preset.
 type Prefill struct {
 	// Replicas is the number of prefill copies. Default: 1.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Replicas *int32 `json:"replicas,omitempty"`
 
 	Workload `json:",inline"`
@@ -156,9 +184,11 @@ type Adapter struct {
 type Autoscaling struct {
 	// Min is the fewest replicas. With 0 the Model goes idle, and the next request wakes it. Default: 1.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Min *int32 `json:"min,omitempty"`
 	// Max is the most replicas. Default: min, and at least 1.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=4096
 	Max *int32 `json:"max,omitempty"`
 	// TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16.
 	// +kubebuilder:validation:Minimum=1
@@ -213,12 +243,16 @@ type Routing struct {
 }
 
 // Rollout says how replicas are replaced.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.maxSurge) || !has(self.maxUnavailable) || !(string(self.maxSurge) in ['0', '0%'] && string(self.maxUnavailable) in ['0', '0%'])",message="with maxSurge and maxUnavailable both 0 no replica could ever be replaced; raise one"
 type Rollout struct {
 	// MaxSurge is how many replicas may exist above the wanted number, as a count or a percentage rounded up. With 0 a
 	// rollout needs no spare GPU. Default: 1.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 4096 : self.matches('^(100|[0-9]{1,2})%$')",message="give a count from 0 to 4096, or a percentage such as 25%"
 	MaxSurge *intstr.IntOrString `json:"maxSurge,omitempty"`
 	// MaxUnavailable is how many replicas may be missing from the wanted number, as a count or a percentage rounded
 	// down. Default: 0, or 1 when maxSurge is 0.
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 0 && self <= 4096 : self.matches('^(100|[0-9]{1,2})%$')",message="give a count from 0 to 4096, or a percentage such as 25%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// DrainTimeout is how long a replica may take to finish its requests before it is stopped. Default: 10m.
 	DrainTimeout *Duration `json:"drainTimeout,omitempty"`

@@ -57,6 +57,21 @@ const (
 )
 
 // OperationSpec is one change. It has the payload field of its type and no other.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.scale) == (self.type == 'Scale')",message="type Scale needs spec.scale, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="has(self.resize) == (self.type == 'Resize')",message="type Resize needs spec.resize, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="has(self.expandVolume) == (self.type == 'ExpandVolume')",message="type ExpandVolume needs spec.expandVolume, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="has(self.upgrade) == (self.type == 'Upgrade')",message="type Upgrade needs spec.upgrade, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="has(self.reconfigure) == (self.type == 'Reconfigure')",message="type Reconfigure needs spec.reconfigure, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="has(self.replaceReplica) == (self.type == 'ReplaceReplica')",message="type ReplaceReplica needs spec.replaceReplica, and no other type may have it"
+// +kubebuilder:validation:XValidation:rule="!has(self.rollback) || self.type == 'Rollback'",message="only type Rollback may have spec.rollback"
+// +kubebuilder:validation:XValidation:rule="!has(self.role) || self.type in ['Scale', 'Resize', 'ExpandVolume', 'Reconfigure']",message="only Scale, Resize, ExpandVolume and Reconfigure take a role"
+// +kubebuilder:validation:XValidation:rule="!has(self.scale) || !(has(self.scale.nodes) && has(self.scale.addNodes))",message="give scale.nodes or scale.addNodes, not both"
+// +kubebuilder:validation:XValidation:rule="!has(self.scale) || !has(self.scale.replicas) || !(has(self.scale.min) || has(self.scale.max))",message="give scale.replicas for a fixed number, or min and max for the autoscaler; not both"
+// +kubebuilder:validation:XValidation:rule="self.model == oldSelf.model && self.type == oldSelf.type && (has(self.role) ? has(oldSelf.role) && self.role == oldSelf.role : !has(oldSelf.role)) && (has(self.deadline) ? has(oldSelf.deadline) && self.deadline == oldSelf.deadline : !has(oldSelf.deadline)) && (has(self.ttl) ? has(oldSelf.ttl) && self.ttl == oldSelf.ttl : !has(oldSelf.ttl)) && self.?force.orValue(false) == oldSelf.?force.orValue(false)",message="an Operation is immutable but for cancel; create another"
+// +kubebuilder:validation:XValidation:rule="(has(self.scale) ? has(oldSelf.scale) && self.scale == oldSelf.scale : !has(oldSelf.scale)) && (has(self.upgrade) ? has(oldSelf.upgrade) && self.upgrade == oldSelf.upgrade : !has(oldSelf.upgrade)) && (has(self.rollback) ? has(oldSelf.rollback) && self.rollback == oldSelf.rollback : !has(oldSelf.rollback)) && (has(self.replaceReplica) ? has(oldSelf.replaceReplica) && self.replaceReplica == oldSelf.replaceReplica : !has(oldSelf.replaceReplica))",message="an Operation is immutable but for cancel; create another"
+// +kubebuilder:validation:XValidation:rule="(has(self.resize) ? has(oldSelf.resize) && self.resize == oldSelf.resize : !has(oldSelf.resize)) && (has(self.expandVolume) ? has(oldSelf.expandVolume) && self.expandVolume == oldSelf.expandVolume : !has(oldSelf.expandVolume)) && (has(self.reconfigure) ? has(oldSelf.reconfigure) && self.reconfigure == oldSelf.reconfigure : !has(oldSelf.reconfigure))",message="an Operation is immutable but for cancel; create another"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)",message="cancel cannot be unset"
 type OperationSpec struct {
 	// Model is the name of a Model in this namespace.
 	// +kubebuilder:validation:MinLength=1
@@ -73,9 +88,9 @@ type OperationSpec struct {
 	Deadline *Duration `json:"deadline,omitempty"`
 	// TTL is how long the operation is kept once it has ended. Default: 168h.
 	TTL *Duration `json:"ttl,omitempty"`
-	// Force cancels the Model's earlier operations and runs at once.
+	// Force ends the Model's earlier operations, without undoing them, and runs at once.
 	Force bool `json:"force,omitempty"`
-	// Cancel ends the operation. It cannot be unset.
+	// Cancel ends the operation and undoes its change to the spec. It cannot be unset.
 	Cancel bool `json:"cancel,omitempty"`
 }
 
@@ -194,6 +209,20 @@ type OperationStatus struct {
 	StartedAt *metav1.Time `json:"startedAt,omitempty"`
 	// EndedAt is when it ended.
 	EndedAt *metav1.Time `json:"endedAt,omitempty"`
+	// Sequence is the operation's place in its Model's queue.
+	Sequence int64 `json:"sequence,omitempty"`
+	// Change is what the operation does to the Model.
+	Change *OperationChange `json:"change,omitempty"`
+}
+
+// OperationChange records an Operation's change, so that it is made once and can be undone.
+type OperationChange struct {
+	// Patch is the change, as a JSON merge patch of the Model.
+	Patch string `json:"patch"`
+	// Undo is the JSON merge patch that takes it back.
+	Undo string `json:"undo"`
+	// Applied is true once the Model has been seen with the change.
+	Applied bool `json:"applied,omitempty"`
 }
 
 // OperationRow is the state of one replica or claim in an Operation.

@@ -8,6 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:resource:categories=recua
 // +kubebuilder:printcolumn:name="Model",type=string,JSONPath=.spec.model
 // +kubebuilder:printcolumn:name="Number",type=integer,JSONPath=.spec.number
+// +kubebuilder:printcolumn:name="Change",type=string,JSONPath=.spec.change
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=.metadata.creationTimestamp
 type Revision struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -36,10 +37,19 @@ type RevisionSpec struct {
 	Number int64 `json:"number"`
 	// Change says what differs from the revision before.
 	Change string `json:"change,omitempty"`
-	// Settings are the fields that the hash covers.
+	// Settings are the Model's, merged with its Presets, as last accepted under this hash. They stay in force while a
+	// later spec is not accepted.
 	Settings Settings `json:"settings"`
+	// Presets are those that the Model named.
+	Presets []string `json:"presets,omitempty"`
+	// Own are the Model's settings before the merge, when it named Presets.
+	Own *Settings `json:"own,omitempty"`
+	// Engine is the engine as it was resolved. It is empty when the weights decide.
+	Engine EngineType `json:"engine,omitempty"`
 	// Image is the engine's image as it was resolved.
 	Image string `json:"image,omitempty"`
+	// PrefillImage is the prefill role's image as it was resolved.
+	PrefillImage string `json:"prefillImage,omitempty"`
 	// WeightsDigest is the version of the weights that the first replica resolved. Later replicas get the same.
 	WeightsDigest string `json:"weightsDigest,omitempty"`
 }

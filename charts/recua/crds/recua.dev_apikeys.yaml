@@ -58,6 +58,7 @@ spec:
               expires:
                 description: 'Expires is when the key stops working. Default: never.'
                 format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               groups:
                 description: Groups are the owner's groups.

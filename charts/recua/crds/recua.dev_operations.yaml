@@ -65,7 +65,8 @@ spec:
             description: Spec is the change. It is immutable but for cancel.
             properties:
               cancel:
-                description: Cancel ends the operation. It cannot be unset.
+                description: Cancel ends the operation and undoes its change to the
+                  spec. It cannot be unset.
                 type: boolean
               deadline:
                 description: 'Deadline is how long the operation may run before it
@@ -81,14 +82,14 @@ spec:
                     - type: integer
                     - type: string
                     description: Size is the new size of each claim.
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                 required:
                 - size
                 type: object
               force:
-                description: Force cancels the Model's earlier operations and runs
-                  at once.
+                description: Force ends the Model's earlier operations, without undoing
+                  them, and runs at once.
                 type: boolean
               model:
                 description: Model is the name of a Model in this namespace.
@@ -226,7 +227,7 @@ spec:
                                   - type: string
                                   description: Specifies the output format of the
                                     exposed resources, defaults to "1"
-                                  pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                  pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-int-or-string: true
                                 resource:
                                   description: 'Required: resource to select'
@@ -320,7 +321,7 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Limits describes the maximum amount of compute resources allowed.
@@ -331,7 +332,7 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: |-
                       Requests describes the minimum amount of compute resources required.
@@ -431,12 +432,81 @@ spec:
             - model
             - type
             type: object
+            x-kubernetes-validations:
+            - message: type Scale needs spec.scale, and no other type may have it
+              rule: has(self.scale) == (self.type == 'Scale')
+            - message: type Resize needs spec.resize, and no other type may have it
+              rule: has(self.resize) == (self.type == 'Resize')
+            - message: type ExpandVolume needs spec.expandVolume, and no other type
+                may have it
+              rule: has(self.expandVolume) == (self.type == 'ExpandVolume')
+            - message: type Upgrade needs spec.upgrade, and no other type may have
+                it
+              rule: has(self.upgrade) == (self.type == 'Upgrade')
+            - message: type Reconfigure needs spec.reconfigure, and no other type
+                may have it
+              rule: has(self.reconfigure) == (self.type == 'Reconfigure')
+            - message: type ReplaceReplica needs spec.replaceReplica, and no other
+                type may have it
+              rule: has(self.replaceReplica) == (self.type == 'ReplaceReplica')
+            - message: only type Rollback may have spec.rollback
+              rule: '!has(self.rollback) || self.type == ''Rollback'''
+            - message: only Scale, Resize, ExpandVolume and Reconfigure take a role
+              rule: '!has(self.role) || self.type in [''Scale'', ''Resize'', ''ExpandVolume'',
+                ''Reconfigure'']'
+            - message: give scale.nodes or scale.addNodes, not both
+              rule: '!has(self.scale) || !(has(self.scale.nodes) && has(self.scale.addNodes))'
+            - message: give scale.replicas for a fixed number, or min and max for
+                the autoscaler; not both
+              rule: '!has(self.scale) || !has(self.scale.replicas) || !(has(self.scale.min)
+                || has(self.scale.max))'
+            - message: an Operation is immutable but for cancel; create another
+              rule: 'self.model == oldSelf.model && self.type == oldSelf.type && (has(self.role)
+                ? has(oldSelf.role) && self.role == oldSelf.role : !has(oldSelf.role))
+                && (has(self.deadline) ? has(oldSelf.deadline) && self.deadline ==
+                oldSelf.deadline : !has(oldSelf.deadline)) && (has(self.ttl) ? has(oldSelf.ttl)
+                && self.ttl == oldSelf.ttl : !has(oldSelf.ttl)) && self.?force.orValue(false)
+                == oldSelf.?force.orValue(false)'
+            - message: an Operation is immutable but for cancel; create another
+              rule: '(has(self.scale) ? has(oldSelf.scale) && self.scale == oldSelf.scale
+                : !has(oldSelf.scale)) && (has(self.upgrade) ? has(oldSelf.upgrade)
+                && self.upgrade == oldSelf.upgrade : !has(oldSelf.upgrade)) && (has(self.rollback)
+                ? has(oldSelf.rollback) && self.rollback == oldSelf.rollback : !has(oldSelf.rollback))
+                && (has(self.replaceReplica) ? has(oldSelf.replaceReplica) && self.replaceReplica
+                == oldSelf.replaceReplica : !has(oldSelf.replaceReplica))'
+            - message: an Operation is immutable but for cancel; create another
+              rule: '(has(self.resize) ? has(oldSelf.resize) && self.resize == oldSelf.resize
+                : !has(oldSelf.resize)) && (has(self.expandVolume) ? has(oldSelf.expandVolume)
+                && self.expandVolume == oldSelf.expandVolume : !has(oldSelf.expandVolume))
+                && (has(self.reconfigure) ? has(oldSelf.reconfigure) && self.reconfigure
+                == oldSelf.reconfigure : !has(oldSelf.reconfigure))'
+            - message: cancel cannot be unset
+              rule: '!oldSelf.?cancel.orValue(false) || self.?cancel.orValue(false)'
           status:
             description: Status is how far it has come.
             properties:
+              change:
+                description: Change is what the operation does to the Model.
+                properties:
+                  applied:
+                    description: Applied is true once the Model has been seen with
+                      the change.
+                    type: boolean
+                  patch:
+                    description: Patch is the change, as a JSON merge patch of the
+                      Model.
+                    type: string
+                  undo:
+                    description: Undo is the JSON merge patch that takes it back.
+                    type: string
+                required:
+                - patch
+                - undo
+                type: object
               endedAt:
                 description: EndedAt is when it ended.
                 format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               message:
                 description: Message says how it ended.
@@ -455,7 +525,7 @@ spec:
                         - type: integer
                         - type: string
                         description: Size is the new size of each claim.
-                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     required:
                     - size
@@ -591,7 +661,7 @@ spec:
                                       - type: string
                                       description: Specifies the output format of
                                         the exposed resources, defaults to "1"
-                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                       x-kubernetes-int-or-string: true
                                     resource:
                                       description: 'Required: resource to select'
@@ -685,7 +755,7 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         description: |-
                           Limits describes the maximum amount of compute resources allowed.
@@ -696,7 +766,7 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                          pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-int-or-string: true
                         description: |-
                           Requests describes the minimum amount of compute resources required.
@@ -788,9 +858,14 @@ spec:
                   - name
                   type: object
                 type: array
+              sequence:
+                description: Sequence is the operation's place in its Model's queue.
+                format: int64
+                type: integer
               startedAt:
                 description: StartedAt is when the operation left the queue.
                 format: date-time
+                pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
                 type: string
               waitingFor:
                 description: WaitingFor says what holds the operation up.
