@@ -56,6 +56,8 @@ type Member struct {
 	Placed time.Time
 	// Launcher is the launcher's host:port, and empty until the launcher has been started.
 	Launcher string
+	// Local is true when no network lies between, so that a launcher that does not answer is frozen, not cut off.
+	Local bool
 	// RayGCS is the host:port of Ray's control store, on the head of a Ray cluster.
 	RayGCS string
 
