@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"recua.dev/recua/internal/sim"
 )
 
 // app is what all commands share: the streams and the global flags.
@@ -36,7 +38,10 @@ func Main(ctx context.Context, argv []string, streams Streams) int {
 }
 
 // internalCommand returns a command that only Recua itself starts, or nil.
-func internalCommand(string) func(ctx context.Context, args []string) error {
+func internalCommand(name string) func(ctx context.Context, args []string) error {
+	if name == "sim" {
+		return sim.Run
+	}
 	return nil
 }
 

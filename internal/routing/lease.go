@@ -67,12 +67,15 @@ type Lease struct {
 // Acquire picks an endpoint, and waits in the queue while all are full or there is none. After a nil error the lease
 // must be released. Other errors are ErrQueueFull, ErrNoEndpoint, the one given to FailWaiting and the context's cause.
 func (p *Pool) Acquire(ctx context.Context, request *Request, l *Lease) error {
-	if l.wake == nil {
-		l.wake = make(chan error, 1)
-	}
 	if waits, err := p.Submit(request, l, nil); !waits {
 		return err
 	}
+	return l.Wait(ctx)
+}
+
+// Wait is the second half of Acquire. It must follow a Submit without notify that waits.
+func (l *Lease) Wait(ctx context.Context) error {
+	p := l.pool
 	select {
 	case err := <-l.wake:
 		return err
@@ -90,8 +93,8 @@ func (p *Pool) Acquire(ctx context.Context, request *Request, l *Lease) error {
 	return context.Cause(ctx)
 }
 
-// Submit is Acquire for a caller that cannot block. When the request waits, notify gets the outcome later. It is called
-// with the pool locked, so it must not call the pool.
+// Submit is the first half of Acquire. When the request waits, the outcome comes from Wait, or goes to notify if that is
+// not nil. Notify is called with the pool locked, so it must not call the pool.
 func (p *Pool) Submit(request *Request, l *Lease, notify func(error)) (waits bool, err error) {
 	*l = Lease{pool: p, request: *request, notify: notify, wake: l.wake}
 	if request.Prompt != nil {
@@ -112,6 +115,9 @@ func (p *Pool) Submit(request *Request, l *Lease, notify func(error)) (waits boo
 	}
 	l.uncached = best.uncached
 	l.due = now + time.Duration(ageing*float64(l.uncached)*p.traffic.secondsPerToken()*float64(time.Second))
+	if notify == nil && l.wake == nil {
+		l.wake = make(chan error, 1)
+	}
 	if !p.queue.push(l, p.maxQueue) {
 		return false, ErrQueueFull
 	}
