@@ -9,6 +9,7 @@ build:
 
 generate:
 	go tool controller-gen object crd paths=./api/... output:crd:dir=charts/recua/crds
+	hack/tighten-crds.sh charts/recua/crds
 
 lint:
 	hack/tools.sh lint

@@ -4,9 +4,8 @@ package access
 import (
 	"context"
 	"net/http"
-	"time"
 
-	"recua.dev/recua/api/v1alpha1"
+	authenticationv1 "k8s.io/api/authentication/v1"
 )
 
 // Gate is what a gateway asks about each request.
@@ -27,6 +26,13 @@ type Caller struct {
 	Groups         []string
 	// ID differs between any two callers who must be kept apart.
 	ID string
+	// Owner is true for the credential of the installation itself, which may use and see everything.
+	Owner bool
+
+	// reviewed is set when Kubernetes vouched for the caller. Nobody else is ever put to its RBAC.
+	reviewed *authenticationv1.UserInfo
+	// asUser and asKey are the subjects of the caller's quota counters.
+	asUser, asKey string
 }
 
 // Target is the Model that a request is for.
@@ -48,19 +54,3 @@ type Denial struct {
 	// Header holds Retry-After and the x-ratelimit headers.
 	Header http.Header
 }
-
-// Ticket is one admitted request.
-type Ticket struct {
-	// Priority is the policy's, or empty.
-	Priority v1alpha1.Priority
-	// CacheSalt, when set, must replace the request's cache_salt.
-	CacheSalt string
-
-	admitted time.Time
-}
-
-// SetHeaders adds the x-ratelimit headers to a response.
-func (t *Ticket) SetHeaders(http.Header) { _ = t.admitted }
-
-// Settle replaces the reservation with what was used. It is called exactly once.
-func (t *Ticket) Settle(Tokens) {}
