@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/runtime/ray"
+	"recua.dev/recua/internal/ray"
 )
 
 // demandInterval is how often a Ray head is asked for its demand, which it cannot push.
