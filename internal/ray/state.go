@@ -91,15 +91,20 @@ func Offers(group v1alpha1.RayWorkerGroup) Resources {
 			}
 		}
 	}
-	for name, amount := range group.CustomResources {
-		offers[name] = amount.AsApproximateFloat64()
+	if text, replaced := group.StartParams["resources"]; replaced {
+		// Ray itself refuses what is not JSON, and the worker's failure then says so.
+		var custom Resources
+		_ = json.Unmarshal([]byte(text), &custom)
+		maps.Copy(offers, custom)
+	} else {
+		for name, amount := range group.CustomResources {
+			offers[name] = amount.AsApproximateFloat64()
+		}
 	}
 	for flag, name := range map[string]string{"num-cpus": "CPU", "num-gpus": "GPU", "memory": "memory"} {
 		if amount, err := strconv.ParseFloat(group.StartParams[flag], 64); err == nil {
 			offers[name] = amount
 		}
 	}
-	// Ray itself refuses a value that is not JSON, and the worker's failure then says so.
-	_ = json.Unmarshal([]byte(group.StartParams["resources"]), &offers)
 	return offers
 }
