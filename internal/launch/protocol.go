@@ -7,7 +7,14 @@
 // A launcher outlives the Recua that started it, so fields may be added here but never changed.
 package launch
 
-import "recua.dev/recua/api/v1alpha1"
+import (
+	"time"
+
+	"recua.dev/recua/api/v1alpha1"
+)
+
+// DefaultDrainTimeout is how long a launcher drains when the Replica does not say.
+const DefaultDrainTimeout = 10 * time.Minute
 
 // Version is the version of this protocol.
 const Version = 1
@@ -75,11 +82,12 @@ type Spec struct {
 type Ports struct {
 	Launcher int `json:"launcher"`
 	Engine   int `json:"engine,omitempty"`
+	// Front is where the launcher stands before an engine that cannot demand a key or renew a certificate.
+	Front int `json:"front,omitempty"`
 	// Group is where the ranks of a multi-node engine meet, and DataRPC where its data-parallel ranks do.
 	Group   int `json:"group,omitempty"`
 	DataRPC int `json:"dataRPC,omitempty"`
-	// KVEvents, KVReplay and Transfer (the side channel or bootstrap port) each start a range of one port for each
-	// data-parallel rank.
+	// Transfer (the side channel or bootstrap port) starts a range of one port for each data-parallel rank.
 	KVEvents int `json:"kvEvents,omitempty"`
 	KVReplay int `json:"kvReplay,omitempty"`
 	Transfer int `json:"transfer,omitempty"`
