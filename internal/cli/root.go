@@ -46,6 +46,7 @@ func internalCommand(name string) func(ctx context.Context, args []string) error
 }
 
 func newRoot(a *app) *cobra.Command {
+	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "recua",
 		Short: "Serve language models behind one OpenAI-compatible endpoint",
@@ -64,11 +65,38 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 	root.SetErr(a.Err)
 	a.addFlags(root)
 
-	addGroup(root, "Serve models:")
+	addGroup(root, "Serve models:",
+		newApply(a),
+		newChat(a),
+		newDelete(a),
+	)
 
-	addGroup(root, "Look:")
+	addGroup(root, "Look:",
+		newList(a),
+		newGet(a),
+		newDescribe(a),
+		newReplicas(a),
+		newEvents(a),
+		newLogs(a),
+		newHistory(a),
+		newBench(a),
+	)
 
-	addGroup(root, "Change:")
+	addGroup(root, "Change:",
+		newRestart(a),
+		newStop(a),
+		newStart(a),
+		newScale(a),
+		newResize(a),
+		newExpandVolume(a),
+		newUpgrade(a),
+		newConfigure(a),
+		newRollback(a),
+		newPromote(a),
+		newLabel(a),
+		newUpdate(a),
+		newOps(a),
+	)
 
 	addGroup(root, "Keys and usage:")
 

@@ -74,6 +74,12 @@ func (c *consent) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.yes, "auto-approve", false, "the same as --yes")
 }
 
+// acceptYes lets scripts pass --yes to every change, also to those that lose no data and so never ask.
+func acceptYes(cmd *cobra.Command) {
+	new(consent).addFlags(cmd)
+	_, _ = cmd.Flags().MarkHidden("yes"), cmd.Flags().MarkHidden("auto-approve")
+}
+
 // confirm asks whether to do action, such as `delete model "qwen"`. Without a terminal it never asks, and refuses.
 func (s Streams) confirm(ctx context.Context, c consent, action string) error {
 	if c.yes {

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/manifest"
+)
+
+// optional is a flag whose value stays nil unless it is given.
+type optional[T any] struct {
+	value **T
+	kind  string
+	parse func(string) (T, error)
+}
+
+func (o optional[T]) Set(text string) error {
+	value, err := o.parse(text)
+	*o.value = &value
+	return err
+}
+
+func (optional[T]) String() string { return "" }
+
+func (o optional[T]) Type() string { return o.kind }
+
+func countFlag(cmd *cobra.Command, value **int32, name, usage string) {
+	cmd.Flags().Var(optional[int32]{value, "int", func(text string) (int32, error) {
+		n, err := strconv.ParseInt(text, 10, 32)
+		if err != nil {
+			return 0, errors.New("use a whole number")
+		}
+		return int32(n), nil
+	}}, name, usage)
+}
+
+func quantityFlag(cmd *cobra.Command, value **resource.Quantity, name, usage string) {
+	cmd.Flags().Var(optional[resource.Quantity]{value, "quantity", manifest.ParseQuantity}, name, usage)
+}
+
+// oneOf returns the choice that text spells, in any case.
+func oneOf[T ~string](text string, choices ...T) (T, error) {
+	var names []string
+	for _, choice := range choices {
+		if strings.EqualFold(text, string(choice)) {
+			return choice, nil
+		}
+		names = append(names, string(choice))
+	}
+	return "", fmt.Errorf("use one of %s", strings.Join(names, ", "))
+}
+
+// role is the --role flag.
+type role v1alpha1.Role
+
+func (r *role) Set(text string) error {
+	value, err := oneOf(text, v1alpha1.RoleServe, v1alpha1.RolePrefill, v1alpha1.RoleDecode)
+	*r = role(value)
+	return err
+}
+
+func (r *role) String() string { return string(*r) }
+
+func (*role) Type() string { return "role" }
+
+// resourceFlags are the resources of each node.
+type resourceFlags struct {
+	cpu, memory, gpus *resource.Quantity
+	gpuResource       string
+}
+
+func (f *resourceFlags) addFlags(cmd *cobra.Command) {
+	quantityFlag(cmd, &f.cpu, "cpu", "processor cores of each node, such as 4 or 500m")
+	quantityFlag(cmd, &f.memory, "memory", "memory of each node, such as 32Gi")
+	quantityFlag(cmd, &f.gpus, "gpus", "GPUs of each node")
+	cmd.Flags().StringVar(&f.gpuResource, "gpu-resource", "nvidia.com/gpu", "the resource that --gpus counts")
+}
+
+// requirements sets each given amount as both request and limit, so that neither can contradict an older other.
+func (f resourceFlags) requirements() corev1.ResourceRequirements {
+	amounts := corev1.ResourceList{}
+	for name, amount := range map[corev1.ResourceName]*resource.Quantity{
+		corev1.ResourceCPU: f.cpu, corev1.ResourceMemory: f.memory, corev1.ResourceName(f.gpuResource): f.gpus,
+	} {
+		if amount != nil {
+			amounts[name] = *amount
+		}
+	}
+	if len(amounts) == 0 {
+		return corev1.ResourceRequirements{}
+	}
+	return corev1.ResourceRequirements{Requests: amounts, Limits: amounts}
+}
+
+func parseEnv(assignments []string) ([]corev1.EnvVar, error) {
+	var env []corev1.EnvVar
+	for _, assignment := range assignments {
+		name, value, found := strings.Cut(assignment, "=")
+		if !found || name == "" {
+			return nil, usagef("--env %q: write NAME=VALUE", assignment)
+		}
+		env = append(env, corev1.EnvVar{Name: name, Value: value})
+	}
+	return env, nil
+}
+
+// splitAtDash divides arguments at "--". The second part is nil only when there is no "--".
+func splitAtDash(cmd *cobra.Command, args []string) (own, engine []string) {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		return args[:dash], append([]string{}, args[dash:]...)
+	}
+	return args, nil
+}
+
+// beforeDash checks the arguments that come before "--".
+func beforeDash(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		own, _ := splitAtDash(cmd, args)
+		return check(cmd, own)
+	}
+}
