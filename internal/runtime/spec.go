@@ -47,45 +47,6 @@ func Resources(spec launch.Spec) corev1.ResourceRequirements {
 	return spec.Workload.Resources
 }
 
-// Ports returns the ports that a member needs. pick gives the first of count ports in a row, and is told the usual one.
-func Ports(spec launch.Spec, pick func(usual, count int) int) launch.Ports {
-	work := &spec.Workload
-	ports := launch.Ports{Launcher: pick(8079, 1)}
-	if work.Ray != nil {
-		ports.RayMetrics = pick(8080, 1)
-	}
-	if spec.Group != "" {
-		return ports
-	}
-	ports.Engine = pick(8000, 1)
-	ranks := int(ptr.Deref(work.Parallelism.Data, 1))
-	if work.KVEvents {
-		ports.KVEvents, ports.KVReplay = pick(20000, ranks), pick(21000, ranks)
-	}
-	if work.Role != v1alpha1.RoleServe {
-		ports.Transfer = pick(22000, ranks)
-	}
-	if spec.Rank > 0 {
-		return ports
-	}
-	if Nodes(work) > 1 {
-		// SGLang derives further ports by counting up from this one.
-		ports.Group = pick(29500, 16)
-	}
-	if ranks > 1 {
-		ports.DataRPC = pick(13345, 1)
-	}
-	if work.Ray != nil {
-		ports.RayGCS, ports.RayDashboard, ports.RayClient = pick(6379, 1), pick(8265, 1), pick(10001, 1)
-	}
-	return ports
-}
-
-// UsualPorts are the ports of a member that has an address to itself.
-func UsualPorts(spec launch.Spec) launch.Ports {
-	return Ports(spec, func(usual, _ int) int { return usual })
-}
-
 // seat names a member that should exist: a fixed rank, or a worker of a group.
 type seat struct {
 	name  string
