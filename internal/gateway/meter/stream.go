@@ -13,6 +13,9 @@ const MaxEvent = 16 << 20
 // keptBuffer is the largest buffer that a Stream keeps for its next use.
 const keptBuffer = 16 << 10
 
+// doneMark closes a stream of chunks.
+const doneMark = "[DONE]"
+
 // ErrEventTooLarge means that an event is larger than MaxEvent.
 var ErrEventTooLarge = errors.New("an event of the stream is larger than 16 MiB")
 
@@ -84,8 +87,11 @@ func (s *Stream) Deltas() int64 { return s.deltas }
 // Done says whether the event that closes the stream has come.
 func (s *Stream) Done() bool { return s.done }
 
-// Reported says whether the engine has given its closing count.
-func (s *Stream) Reported() bool { return s.final }
+// EndsWell says whether the stream may end here: after its closing event, or after its closing count, since some
+// servers send nothing more.
+func (s *Stream) EndsWell() bool {
+	return s.done || s.final && s.dialect == OpenAI || string(Data(s.pending[s.held:])) == doneMark
+}
 
 // Usage returns what the engine has reported. Until its closing count, each delta stands for one output token.
 func (s *Stream) Usage() Usage {
@@ -137,7 +143,7 @@ func (s *Stream) inspect(event []byte) bool {
 	data := Data(event)
 	switch {
 	case len(data) == 0: // A ping.
-	case string(data) == "[DONE]":
+	case string(data) == doneMark:
 		s.done = true
 	case s.dialect == OpenAI:
 		return s.inspectChunk(data)

@@ -8,14 +8,22 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"time"
 )
 
-// dialTimeout bounds connecting and, apart from that, the TLS handshake.
-const dialTimeout = 5 * time.Second
+const (
+	// dialTimeout bounds connecting and, apart from that, the TLS handshake.
+	dialTimeout = 5 * time.Second
+	// staleWindow is how soon a connection that was closed while idle fails. One that fails later had taken the request.
+	staleWindow = 2 * time.Second
+)
+
+// ErrUnreachable means that no connection could be made, so the server has not seen the request.
+var ErrUnreachable = errors.New("unreachable")
 
 // dialer's probes end a request to a machine that has vanished within 20 s.
 var dialer = net.Dialer{
@@ -74,15 +82,16 @@ func (p *Pool) Abort() {
 // the request's deadline, closes the connection, which makes the engine stop.
 func (p *Pool) Do(ctx context.Context, request *Request) (*Response, error) {
 	if c := p.take(); c != nil {
+		sent := time.Now()
 		response, err := c.roundTrip(ctx, request)
-		if !errors.Is(err, errNoReply) {
+		if !errors.Is(err, errNoReply) || time.Since(sent) > staleWindow {
 			return response, err
 		}
 		// The server closed an idle connection, which says nothing about its health.
 	}
 	c, err := p.dial(ctx, request.Deadline)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return c.roundTrip(ctx, request)
 }

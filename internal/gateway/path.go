@@ -1,0 +1,92 @@
+package gateway
+
+import (
+	"strings"
+
+	"recua.dev/recua/internal/gateway/meter"
+)
+
+// route is one endpoint of the API. An engine is sent the path from this table and never the client's, so no
+// spelling of a URL reaches its other routes.
+type route struct {
+	path string
+	// operation is the route's name in metrics and traces.
+	operation string
+	dialect   meter.Dialect
+	// generates says that the answer is generated text, which may be streamed and split into prefill and decode.
+	generates bool
+	// form says that the request is multipart/form-data.
+	form bool
+	// free says that the engine runs no model for it.
+	free bool
+}
+
+var listModels = &route{path: "/v1/models", operation: "list_models"}
+
+var routes = []*route{
+	{path: "/v1/chat/completions", operation: "chat", generates: true},
+	{path: "/v1/completions", operation: "text_completion", generates: true},
+	{path: "/v1/responses", operation: "responses", dialect: meter.Responses, generates: true},
+	{path: "/v1/messages", operation: "messages", dialect: meter.Messages, generates: true},
+	{path: "/v1/messages/count_tokens", operation: "count_tokens", dialect: meter.Messages, free: true},
+	{path: "/v1/embeddings", operation: "embeddings"},
+	{path: "/v1/rerank", operation: "rerank"},
+	{path: "/v1/score", operation: "score"},
+	{path: "/v1/audio/transcriptions", operation: "transcription", form: true},
+	{path: "/v1/audio/translations", operation: "translation", form: true},
+	listModels,
+}
+
+// address is what a URL's path says. Its route is nil when the path is not the API's.
+type address struct {
+	route *route
+	// namespace goes with name, which is the Model's own, or with served. All are empty when the body names the model.
+	namespace, name, served string
+	// id is the one model that a listing is asked for.
+	id string
+}
+
+// parsePath reads the route from the end of a path and the Model from the rest, since a served name may hold anything.
+func parsePath(path string) address {
+	for _, r := range routes {
+		if prefix, ok := strings.CutSuffix(path, r.path); ok {
+			if to, ok := parsePrefix(prefix); ok {
+				to.route = r
+				return to
+			}
+		}
+	}
+	if prefix, id, ok := strings.Cut(path, listModels.path+"/"); ok {
+		if to, ok := parsePrefix(prefix); ok {
+			to.route, to.id = listModels, id
+			return to
+		}
+	}
+	return address{}
+}
+
+func parsePrefix(prefix string) (address, bool) {
+	if prefix == "" {
+		return address{}, true
+	}
+	if namespace, served, ok := parseFullName(prefix[1:]); ok {
+		return address{namespace: namespace, served: served}, true
+	}
+	namespace, name, _ := strings.Cut(prefix[1:], "/")
+	return address{namespace: namespace, name: name}, namespace != "" && name != "" && !strings.Contains(name, "/")
+}
+
+// fullName is the name that finds a served name from any namespace.
+func fullName(namespace, served string) string {
+	return "publishers/" + namespace + "/models/" + served
+}
+
+func parseFullName(name string) (namespace, served string, ok bool) {
+	rest, ok := strings.CutPrefix(name, "publishers/")
+	if !ok {
+		return "", "", false
+	}
+	namespace, rest, _ = strings.Cut(rest, "/")
+	served, ok = strings.CutPrefix(rest, "models/")
+	return namespace, served, ok && namespace != "" && served != ""
+}

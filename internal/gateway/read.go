@@ -1,0 +1,155 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A body's buffer starts at firstBuffer and grows by bufferGrowth, so that a client must send bytes to be given memory.
+const (
+	firstBuffer  = 32 << 10
+	bufferGrowth = 16
+)
+
+// read takes in the whole body, since it may have to be sent more than once, and finds what the gateway needs in it.
+func (c *call) read() *failure {
+	if encoding := first(c.r.Header["Content-Encoding"]); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return fail(http.StatusUnsupportedMediaType, "unsupported_encoding", "the body is encoded as %q; send it uncompressed", clip(encoding))
+	}
+	if f := c.readBody(); f != nil {
+		return f
+	}
+	if c.route.form {
+		return c.parseForm()
+	}
+	return c.parseJSON()
+}
+
+func (c *call) readBody() *failure {
+	limit, size := c.options.Limits.Body, c.r.ContentLength
+	if size > limit {
+		return c.tooLarge()
+	}
+	growth := bufferGrowth
+	if size < 0 {
+		size, growth = limit+1, 2
+	}
+	for b := &c.body; int64(len(b.data)) < size; {
+		if len(b.data) == cap(b.data) && !c.memory.grow(b, int(min(int64(max(growth*len(b.data), firstBuffer)), size))) {
+			return fail(http.StatusServiceUnavailable, "gateway_overloaded", "the gateway holds too many request bodies; try again later").retryAfter(time.Second)
+		}
+		n, err := c.r.Body.Read(b.data[len(b.data):cap(b.data)])
+		b.data = b.data[:len(b.data)+n]
+		switch {
+		case int64(len(b.data)) > limit:
+			return c.tooLarge()
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			return fail(http.StatusRequestTimeout, "request_timeout", "the request was not sent within %v", requestTimeout)
+		case err != nil:
+			return invalid("incomplete_body", "the body could not be read: %v", err)
+		}
+	}
+	return nil
+}
+
+func (c *call) tooLarge() *failure {
+	return fail(http.StatusRequestEntityTooLarge, "request_too_large", "the body is larger than the limit of %s", humanize.IBytes(uint64(c.options.Limits.Body)))
+}
+
+// form is a multipart body.
+type form struct{ contentType, boundary string }
+
+// audioBytesPerToken is about what compressed speech costs. It is charged when an engine gives no count.
+const audioBytesPerToken = 1000
+
+const maxModelName = 1024
+
+func (c *call) parseForm() *failure {
+	contentType := first(c.r.Header["Content-Type"])
+	media, parameters, err := mime.ParseMediaType(contentType)
+	if err != nil || media != "multipart/form-data" || parameters["boundary"] == "" {
+		return invalid("invalid_form", "%s takes multipart/form-data with a boundary", c.route.path)
+	}
+	c.form = &form{contentType, parameters["boundary"]}
+	names := 0
+	err = c.form.each(c.body.data, func(part *multipart.Part) error {
+		if !namesModel(part) {
+			return nil
+		}
+		names++
+		name, err := io.ReadAll(io.LimitReader(part, maxModelName))
+		c.modelName = string(name)
+		return err
+	})
+	switch {
+	case err != nil:
+		return invalid("invalid_form", "the multipart body is malformed: %v", err)
+	case names > 1:
+		return invalid("duplicate_field", `the form has the field "model" more than once; send it once`)
+	}
+	c.estimate.Input = int64(len(c.body.data)/audioBytesPerToken + 1)
+	return nil
+}
+
+func namesModel(part *multipart.Part) bool { return strings.EqualFold(part.FormName(), "model") }
+
+// each visits the parts. It refuses one whose name another parser could read differently.
+func (f *form) each(body []byte, visit func(*multipart.Part) error) error {
+	reader := multipart.NewReader(bytes.NewReader(body), f.boundary)
+	for {
+		part, err := reader.NextRawPart()
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the body was cut short.
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if disposition := part.Header["Content-Disposition"]; len(disposition) != 1 || part.FormName() == "" || hasEncodedName(disposition[0]) {
+			return errors.New("each part needs one Content-Disposition with a plain name")
+		}
+		if err := visit(part); err != nil {
+			return err
+		}
+	}
+}
+
+func hasEncodedName(disposition string) bool {
+	for parameter := range strings.SplitSeq(strings.ToLower(disposition), ";") {
+		if strings.HasPrefix(strings.TrimSpace(parameter), "name*") {
+			return true
+		}
+	}
+	return false
+}
+
+// renamed writes the form anew with another model, and nothing before its first part or after its last.
+func (f *form) renamed(body []byte, model string) ([]byte, error) {
+	out := bytes.NewBuffer(make([]byte, 0, len(body)+len(model)+256))
+	writer := multipart.NewWriter(out)
+	if err := errors.Join(writer.SetBoundary(f.boundary), writer.WriteField("model", model)); err != nil {
+		return nil, err
+	}
+	err := f.each(body, func(part *multipart.Part) error {
+		if namesModel(part) {
+			return nil
+		}
+		copied, err := writer.CreatePart(part.Header)
+		if err == nil {
+			_, err = io.Copy(copied, part)
+		}
+		return err
+	})
+	err = errors.Join(err, writer.Close())
+	return out.Bytes(), err
+}
