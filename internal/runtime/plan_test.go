@@ -228,3 +228,11 @@ func TestAGenerationIsObservedOnceTheLauncherKnowsIt(t *testing.T) {
 		t.Errorf("observed generation %d after it was told", got)
 	}
 }
+
+func TestALauncherChoosesTheEndpointsPortButNotItsHost(t *testing.T) {
+	v := running(1)
+	v.members[0].Launcher, v.members[0].report.Endpoint.Address = "[2001:db8::1]:9090", "elsewhere.example:8000"
+	if got := next(v).status.Endpoint.Address; got != "[2001:db8::1]:8000" {
+		t.Errorf("the endpoint is %s", got)
+	}
+}

@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -123,7 +124,7 @@ func (v view) foldReports(status *v1alpha1.ReplicaStatus, members []observed) {
 	if status.Phase != v1alpha1.ReplicaReady || report.Generation == v.replica.Generation {
 		status.ObservedGeneration = v.replica.Generation
 	}
-	status.Endpoint, status.Adapters = report.Endpoint.DeepCopy(), slices.Clone(report.Adapters)
+	status.Endpoint, status.Adapters = endpointOf(*head), slices.Clone(report.Adapters)
 	if report.Engine != "" {
 		status.Engine = report.Engine
 	}
@@ -137,6 +138,21 @@ func (v view) foldReports(status *v1alpha1.ReplicaStatus, members []observed) {
 			status.Download = m.report.Download.DeepCopy()
 		}
 	}
+}
+
+// endpointOf takes only the port from the launcher. A pod is the tenant's, and must not aim gateways at another host.
+func endpointOf(head observed) *v1alpha1.Endpoint {
+	endpoint := head.report.Endpoint.DeepCopy()
+	if endpoint == nil {
+		return nil
+	}
+	host, _, hostErr := net.SplitHostPort(head.Launcher)
+	_, port, portErr := net.SplitHostPort(endpoint.Address)
+	if hostErr != nil || portErr != nil {
+		return nil
+	}
+	endpoint.Address = net.JoinHostPort(host, port)
+	return endpoint
 }
 
 // waiting is the status between two attempts. It goes on saying why the last one ended.
