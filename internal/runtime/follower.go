@@ -19,8 +19,8 @@ const (
 	// answerTimeout is how long a launcher may take to answer, on top of the 30 s for which it may hold a question.
 	answerTimeout = 5 * time.Second
 	holdTimeout   = 30 * time.Second
-	// reportSilenceAfter is when status starts to say that a new launcher does not answer.
-	reportSilenceAfter = 15 * time.Second
+	// silenceLimit is how long a launcher may leave every question unanswered before that is news.
+	silenceLimit = 20 * time.Second
 	// progressInterval is the least time between two status writes that differ only in a download's progress.
 	progressInterval = time.Second
 	maxReportBytes   = 4 << 20
@@ -90,7 +90,7 @@ func (f *follower) heard(status *launch.Status) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	before := f.known
-	if before.silence == nil && before.report != nil {
+	if before.silentSince.IsZero() && before.report != nil {
 		if before.report.Serial == status.Serial {
 			return
 		}
@@ -123,16 +123,16 @@ func (f *follower) publish(status *launch.Status) {
 func (f *follower) missed(err error) time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.known.silence = err
 	if f.known.silentSince.IsZero() {
+		slog.Debug("a launcher does not answer", "address", f.address, "error", err)
 		f.known.silentSince = time.Now()
-		time.AfterFunc(reportSilenceAfter, f.reportSilence)
+		time.AfterFunc(silenceLimit, f.reportSilence)
 	}
 	return time.Since(f.known.silentSince)
 }
 
 func (f *follower) reportSilence() {
-	if f.hearsay().silence != nil {
+	if !f.hearsay().silentSince.IsZero() {
 		f.changed()
 	}
 }

@@ -103,20 +103,20 @@ func TestProgressIsThrottledButItsEndIsNot(t *testing.T) {
 
 func TestTheLatestUpdateArrivesOnceTheLauncherIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l, f, _ := followFake(t, v1alpha1.ReplicaReady)
+		l, f, changes := followFake(t, v1alpha1.ReplicaReady)
 		l.change(func() { l.down = true })
 		for generation := range int64(3) {
 			f.offer(launch.Update{Generation: generation + 1})
 		}
 		time.Sleep(time.Minute)
-		if known := f.hearsay(); time.Since(known.silentSince) != time.Minute || known.report == nil {
+		if known := f.hearsay(); time.Since(known.silentSince) != time.Minute || known.report == nil || changes.Load() != 2 {
 			t.Errorf("while it is away: %+v", known)
 		}
 		l.change(func() { l.down = false })
 		time.Sleep(time.Minute)
 		synctest.Wait()
-		if len(l.updates) != 1 || l.updates[0] != 3 || f.hearsay().silence != nil {
-			t.Errorf("updates %v, silence %v", l.updates, f.hearsay().silence)
+		if len(l.updates) != 1 || l.updates[0] != 3 || !f.hearsay().silentSince.IsZero() {
+			t.Errorf("updates %v, silent since %v", l.updates, f.hearsay().silentSince)
 		}
 	})
 }

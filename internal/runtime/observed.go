@@ -22,9 +22,8 @@ type observed struct {
 type hearsay struct {
 	// report is its last answer, and nil before the first.
 	report *launch.Status
-	// silentSince is when it stopped answering, and silence is how the last question failed.
+	// silentSince is when it stopped answering, and zero while it answers.
 	silentSince time.Time
-	silence     error
 }
 
 func (m observed) reports(phase v1alpha1.ReplicaPhase) bool {
@@ -36,26 +35,22 @@ func (m observed) leaving() bool {
 	return m.stopping() || m.reports(v1alpha1.ReplicaDraining)
 }
 
-// frozenAt is when a silent launcher will count as frozen, and zero for one that never will.
-func (m observed) frozenAt() time.Time {
-	if !m.Local || m.silentSince.IsZero() {
-		return time.Time{}
-	}
-	return m.silentSince.Add(frozenAfter)
+func (m observed) silent(now time.Time) bool {
+	return !m.silentSince.IsZero() && now.Sub(m.silentSince) >= silenceLimit
 }
 
 // failure is why the member has failed for good, or nil.
 func (m observed) failure(now time.Time) *v1alpha1.Failure {
-	switch frozen := m.frozenAt(); {
+	switch {
 	case m.reports(v1alpha1.ReplicaFailed) && m.report.Failure != nil:
 		return m.report.Failure
 	case m.reports(v1alpha1.ReplicaFailed):
 		return &v1alpha1.Failure{Time: metav1.NewTime(now), Reason: m.report.Reason, Message: m.report.Message}
 	case m.Ended != nil:
 		return m.Ended
-	case !frozen.IsZero() && !frozen.After(now):
+	case m.Local && m.silent(now):
 		message := fmt.Sprintf("the launcher (process %d) stopped answering, and is killed with its engine", m.PID)
-		return &v1alpha1.Failure{Time: metav1.NewTime(frozen), Reason: reasonFrozen, Message: message}
+		return &v1alpha1.Failure{Time: metav1.NewTime(m.silentSince), Reason: reasonFrozen, Message: message}
 	}
 	return nil
 }

@@ -16,8 +16,6 @@ const (
 	maxBackOff   = 5 * time.Minute
 	// stableAfter is how long a copy must have been ready for its next failure to count as a first one.
 	stableAfter = time.Minute
-	// frozenAfter is how long a local launcher may leave every question unanswered.
-	frozenAfter = 20 * time.Second
 )
 
 // The reasons that the runtime itself gives. Launchers and backends have their own.
@@ -78,9 +76,6 @@ func next(v view) step {
 	s.start = v.missing(present)
 	s.status = v.fold(present)
 	s.wakeAt(v.placementDeadline(fixed(present)))
-	for _, m := range fixed(present) {
-		s.wakeAt(m.frozenAt())
-	}
 	return s
 }
 
@@ -144,7 +139,7 @@ func (v view) broken(members []observed) (v1alpha1.ReplicaStatus, bool) {
 	lost := v.lost(members)
 	if lost != "" && len(members) == 0 {
 		// Nothing was seen to fail: the machine restarted, or recua up stopped the copy on its way out.
-		return v.rebuilt(v1alpha1.ReplicaPending, "", "starting again"), true
+		return v.afresh(), true
 	}
 	if i := slices.IndexFunc(members, observed.leaving); i >= 0 {
 		lost = describe(members[i].Member.Member)
@@ -232,6 +227,11 @@ func (v view) rebuilt(phase v1alpha1.ReplicaPhase, reason, message string) v1alp
 	status.Endpoint, status.Download, status.Adapters, status.Members, status.RetryAt = nil, nil, nil, nil, nil
 	setPhase(&status, phase, reason, message, v.now)
 	return status
+}
+
+// afresh starts the next attempt without counting a restart.
+func (v view) afresh() v1alpha1.ReplicaStatus {
+	return v.rebuilt(v1alpha1.ReplicaPending, "", "starting again")
 }
 
 func (v view) backedOff(phase v1alpha1.ReplicaPhase, reason, message string) v1alpha1.ReplicaStatus {

@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -122,7 +121,7 @@ func TestNextStep(t *testing.T) {
 		{"a new launcher that cannot be reached is named", 1,
 			func(v *view) {
 				v.replica.Status = v1alpha1.ReplicaStatus{}
-				v.members[0].hearsay = hearsay{silentSince: noon.Add(-time.Minute), silence: errors.New("timeout")}
+				v.members[0].hearsay = hearsay{silentSince: noon.Add(-time.Minute)}
 			}, "Starting LauncherUnreachable restarts=0"},
 		{"a missing image fails the copy and restarts nothing", 1,
 			func(v *view) { v.members[0].Obstacle = &Obstacle{Reason: "ImagePull", NeedsUser: true} }, "Failed ImagePull restarts=0"},

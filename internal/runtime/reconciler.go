@@ -161,29 +161,3 @@ func (r *reconciler) release(ctx context.Context, replica *v1alpha1.Replica) err
 	}
 	return r.client.Update(ctx, replica)
 }
-
-// Settle corrects the status of each Replica of which nothing runs any more. Called before the manager and the gateway
-// start, it keeps both from acting on addresses from before a shutdown.
-func Settle(ctx context.Context, c client.Client, backend Backend) error {
-	var replicas v1alpha1.ReplicaList
-	if err := c.List(ctx, &replicas); err != nil {
-		return fmt.Errorf("listing replicas: %w", err)
-	}
-	for i := range replicas.Items {
-		replica := &replicas.Items[i]
-		members, err := backend.Members(ctx, client.ObjectKeyFromObject(replica))
-		if err != nil {
-			return fmt.Errorf("listing members: %w", err)
-		}
-		if len(members) > 0 {
-			continue
-		}
-		if status, broken := (view{replica: replica, now: time.Now()}).broken(nil); broken {
-			replica.Status = status
-			if err := c.Status().Update(ctx, replica); err != nil {
-				return fmt.Errorf("replica %q: %w", replica.Name, err)
-			}
-		}
-	}
-	return nil
-}

@@ -79,7 +79,7 @@ func (v view) stateOf(m observed) state {
 	case m.Launcher != "" && (before == v1alpha1.ReplicaReady || before == v1alpha1.ReplicaDownloading):
 		// A controller that has just started, or is cut off, must not take a working copy out of routing.
 		return state{before, v.replica.Status.Reason, v.replica.Status.Message}
-	case m.silence != nil && v.now.Sub(m.silentSince) >= reportSilenceAfter:
+	case m.silent(v.now):
 		own = state{v1alpha1.ReplicaStarting, "LauncherUnreachable", fmt.Sprintf(
 			"the launcher at %s does not answer; check that the controller may reach that port", m.Launcher)}
 	default:
