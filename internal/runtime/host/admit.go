@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +14,8 @@ import (
 	"recua.dev/recua/internal/engine"
 	"recua.dev/recua/internal/launch"
 	"recua.dev/recua/internal/runtime"
+	"recua.dev/recua/internal/weights"
+	"recua.dev/recua/internal/weights/source"
 )
 
 // memory is what a member counts against the budget: the stated bytes, or else its share of the weights.
@@ -49,18 +50,21 @@ func (h *Host) bytes(m memory) int64 {
 }
 
 func (h *Host) weightsSize(uri string) int64 {
-	path, local := strings.CutPrefix(uri, "file://")
-	if !local {
+	parsed, err := source.Parse(uri)
+	if err != nil {
 		return 0
 	}
-	info, err := os.Stat(path)
+	if !parsed.Local() {
+		return weights.Cache(h.options.Home.Cache()).Size(uri)
+	}
+	info, err := os.Stat(parsed.Path)
 	if err != nil {
 		return 0
 	}
 	if !info.IsDir() {
 		return info.Size()
 	}
-	return folderWeights(path)
+	return folderWeights(parsed.Path)
 }
 
 // folderWeights counts one format only, as an engine loads one. Of GGUF files, which may be variants, it takes the largest.

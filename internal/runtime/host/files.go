@@ -16,6 +16,7 @@ import (
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/controller"
 	"recua.dev/recua/internal/launch"
+	"recua.dev/recua/internal/weights"
 )
 
 // keptLogs is how many of a Model's Replicas keep their logs while nothing of them runs.
@@ -61,5 +62,8 @@ func (h *Host) CleanUp(_ context.Context, removal controller.Removal) error {
 	if err := os.RemoveAll(h.options.Home.Logs(removal.Model.Namespace, removal.Model.Name)); err != nil {
 		return fmt.Errorf("removing logs: %w", err)
 	}
-	return nil
+	if removal.Policy != v1alpha1.TerminationWipeOut {
+		return nil
+	}
+	return weights.Cache(h.options.Home.Cache()).Remove(removal.Sources, removal.InUse)
 }
