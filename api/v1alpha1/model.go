@@ -70,7 +70,8 @@ type ModelSpec struct {
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=253
 	Presets []string `json:"presets,omitempty"`
-	// Replicas is the number of whole copies of the model; with prefill, of the decode role. Autoscaling overrides it.
+	// Replicas is the number of whole copies of the model; with prefill, of the decode role. With autoscaling it
+	// is only the number to start from.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=4096
@@ -190,7 +191,8 @@ type Autoscaling struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4096
 	Max *int32 `json:"max,omitempty"`
-	// TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16.
+	// TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
+	// and 4 for prefill.
 	// +kubebuilder:validation:Minimum=1
 	TargetConcurrency *int32 `json:"targetConcurrency,omitempty"`
 	// IdleAfter is how long a Model with min 0 keeps its last replica without a request. Default: 5m.

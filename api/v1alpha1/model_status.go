@@ -37,6 +37,16 @@ const (
 	ConditionPreciseRouting = "PreciseRouting"
 )
 
+// Reasons for which UpToDate is false and waiting may not help.
+const (
+	// ReasonRolloutFailed means that a new replica does not start. Those that it should replace keep serving.
+	ReasonRolloutFailed = "RolloutFailed"
+	// ReasonReplicaFailed means that a replica has failed and is being started again.
+	ReasonReplicaFailed = "ReplicaFailed"
+	// ReasonNotAccepted means that the last accepted spec is still in force.
+	ReasonNotAccepted = "NotAccepted"
+)
+
 // ModelStatus is what Recua last observed of a Model.
 type ModelStatus struct {
 	// ObservedGeneration is the generation of the spec that this status describes.
@@ -60,6 +70,8 @@ type ModelStatus struct {
 	StableRevision string `json:"stableRevision,omitempty"`
 	// Download is the progress of the weights, while they are being fetched.
 	Download *Progress `json:"download,omitempty"`
+	// LastFailure is that of a replica that is not ready, with the engine's exit code and last log lines.
+	LastFailure *Failure `json:"lastFailure,omitempty"`
 	// URL is the base address for an OpenAI client.
 	URL string `json:"url,omitempty"`
 	// URLs are all the addresses that reach the Model.

@@ -582,6 +582,11 @@ func (in *ModelStatus) DeepCopyInto(out *ModelStatus) {
 		*out = new(Progress)
 		**out = **in
 	}
+	if in.LastFailure != nil {
+		in, out := &in.LastFailure, &out.LastFailure
+		*out = new(Failure)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.URLs != nil {
 		in, out := &in.URLs, &out.URLs
 		*out = make([]string, len(*in))

@@ -137,8 +137,9 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
                   targetConcurrency:
-                    description: 'TargetConcurrency is the number of running and queued
-                      requests to aim at for each replica. Default: 16.'
+                    description: |-
+                      TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
+                      and 4 for prefill.
                     format: int32
                     minimum: 1
                     type: integer
@@ -507,8 +508,9 @@ spec:
                         pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
                       targetConcurrency:
-                        description: 'TargetConcurrency is the number of running and
-                          queued requests to aim at for each replica. Default: 16.'
+                        description: |-
+                          TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
+                          and 4 for prefill.
                         format: int32
                         minimum: 1
                         type: integer
@@ -1222,8 +1224,9 @@ spec:
                 type: object
               replicas:
                 default: 1
-                description: Replicas is the number of whole copies of the model;
-                  with prefill, of the decode role. Autoscaling overrides it.
+                description: |-
+                  Replicas is the number of whole copies of the model; with prefill, of the decode role. With autoscaling it
+                  is only the number to start from.
                 format: int32
                 maximum: 4096
                 minimum: 0
@@ -1583,6 +1586,35 @@ spec:
                   - type
                   type: object
                 type: array
+              lastFailure:
+                description: LastFailure is that of a replica that is not ready, with
+                  the engine's exit code and last log lines.
+                properties:
+                  exitCode:
+                    description: ExitCode is the engine's, when it exited.
+                    format: int32
+                    type: integer
+                  log:
+                    description: Log is the engine's last lines.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    description: Message says what happened and what to do.
+                    type: string
+                  reason:
+                    description: Reason is one word for the cause.
+                    type: string
+                  time:
+                    description: Time is when it happened.
+                    format: date-time
+                    pattern: ^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$
+                    type: string
+                required:
+                - message
+                - reason
+                - time
+                type: object
               message:
                 description: Message says what the Model is waiting for, or why it
                   failed.

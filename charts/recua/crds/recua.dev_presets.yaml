@@ -122,8 +122,9 @@ spec:
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
                   targetConcurrency:
-                    description: 'TargetConcurrency is the number of running and queued
-                      requests to aim at for each replica. Default: 16.'
+                    description: |-
+                      TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
+                      and 4 for prefill.
                     format: int32
                     minimum: 1
                     type: integer
@@ -492,8 +493,9 @@ spec:
                         pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
                       targetConcurrency:
-                        description: 'TargetConcurrency is the number of running and
-                          queued requests to aim at for each replica. Default: 16.'
+                        description: |-
+                          TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
+                          and 4 for prefill.
                         format: int32
                         minimum: 1
                         type: integer

@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"recua.dev/recua/api/v1alpha1"
+)
+
+func holds(reason, message string) *metav1.Condition {
+	return &metav1.Condition{Status: metav1.ConditionTrue, Reason: reason, Message: message}
+}
+
+func fails(reason, message string) *metav1.Condition {
+	return &metav1.Condition{Status: metav1.ConditionFalse, Reason: reason, Message: message}
+}
+
+// setCondition puts a condition in status, or removes it when it is nil.
+func setCondition(status *v1alpha1.ModelStatus, kind string, condition *metav1.Condition, now time.Time) {
+	if condition == nil {
+		meta.RemoveStatusCondition(&status.Conditions, kind)
+		return
+	}
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type:               kind,
+		Status:             condition.Status,
+		Reason:             condition.Reason,
+		Message:            clipped(condition.Message),
+		ObservedGeneration: status.ObservedGeneration,
+		LastTransitionTime: *stamp(now),
+	})
+}
+
+func (p *pass) writeConditions() {
+	status := &p.out.Status
+	setCondition(status, v1alpha1.ConditionReady, p.ready(), p.now)
+	setCondition(status, v1alpha1.ConditionAccepted, p.accepted(), p.now)
+	setCondition(status, v1alpha1.ConditionUpToDate, p.upToDate(), p.now)
+	setCondition(status, v1alpha1.ConditionNameUnique, p.nameUnique(), p.now)
+	setCondition(status, v1alpha1.ConditionAdaptersReady, p.adaptersReady(), p.now)
+	setCondition(status, v1alpha1.ConditionPreciseRouting, p.preciseRouting(), p.now)
+}
+
+func (p *pass) ready() *metav1.Condition {
+	switch status := &p.out.Status; {
+	case p.Model.Spec.Stopped || p.wanted == nil:
+	case p.wanted.Settings.External != nil:
+		return holds("External", "")
+	case p.outlook.answers:
+		return holds("Serving", "")
+	case status.Serving.Wakes && p.outlook.wanted == 0:
+		return holds("Idle", "the next request wakes it")
+	case status.Serving.Wakes && p.course.stable != nil && p.outlook.failed == nil:
+		return holds("Waking", "requests are held")
+	}
+	return fails(string(p.out.Status.Phase), p.out.Status.Message)
+}
+
+func (p *pass) accepted() *metav1.Condition {
+	switch {
+	case p.rejected == nil:
+		return holds("Accepted", "")
+	case errors.Is(p.rejected, ErrPresetNotFound):
+		return fails("PresetNotFound", p.rejected.Error())
+	}
+	return fails("InvalidSpec", p.rejected.Error())
+}
+
+func (p *pass) upToDate() *metav1.Condition {
+	switch o := &p.outlook; {
+	case p.rejected != nil:
+		return fails(v1alpha1.ReasonNotAccepted, p.rejected.Error())
+	case p.rolloutFailed():
+		return fails(v1alpha1.ReasonRolloutFailed, p.waitingFor())
+	case o.failed != nil:
+		return fails(v1alpha1.ReasonReplicaFailed, p.waitingFor())
+	case !o.settled() || p.Blocked != nil:
+		return fails("Progressing", p.waitingFor())
+	case p.course.canary != nil && o.wanted > 0:
+		return holds("Canary", p.canaryNote())
+	}
+	return holds("UpToDate", "")
+}
+
+// Names lists what a Model answers to: its served name and those of its adapters.
+func Names(serving *v1alpha1.Serving) []string {
+	if serving == nil {
+		return nil
+	}
+	names := []string{serving.Name}
+	for _, adapter := range serving.Adapters {
+		names = append(names, adapter.Name)
+	}
+	return names
+}
+
+func older(a, b *v1alpha1.Model) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+func (p *pass) nameUnique() *metav1.Condition {
+	names := Names(p.out.Status.Serving)
+	if names == nil {
+		return nil
+	}
+	var rival *v1alpha1.Model
+	var shared string
+	for i := range p.Namesakes {
+		other := &p.Namesakes[i]
+		if other.Name == p.Model.Name || other.DeletionTimestamp != nil || rival != nil && older(rival, other) < 0 {
+			continue
+		}
+		if name := find(Names(other.Status.Serving), func(name *string) bool { return slices.Contains(names, *name) }); name != nil {
+			rival, shared = other, *name
+		}
+	}
+	switch {
+	case rival == nil:
+		return holds("Unique", "")
+	case older(p.Model, rival) < 0:
+		return fails("ModelNameConflict", fmt.Sprintf("model %s also uses the name %q; this one is older and keeps it", rival.Name, shared))
+	}
+	return fails("ModelNameConflict", fmt.Sprintf("model %s is older and keeps the name %q; this one answers at /%s/%s/v1 until one is renamed",
+		rival.Name, shared, p.Model.Namespace, p.Model.Name))
+}
+
+func (p *pass) adaptersReady() *metav1.Condition {
+	if p.wanted == nil || len(p.wanted.Settings.Adapters) == 0 {
+		return nil
+	}
+	var waiting *metav1.Condition
+	if p.outlook.wanted > 0 && !p.outlook.answers {
+		waiting = fails("Loading", "no replica is ready")
+	}
+	for i, m := range p.members {
+		if m.state != ready {
+			continue
+		}
+		reported := map[string]v1alpha1.AdapterStatus{}
+		for _, adapter := range p.replicas[i].Status.Adapters {
+			reported[adapter.Name] = adapter
+		}
+		for _, adapter := range p.adaptersFor(m.revision) {
+			if state := reported[adapter.Name]; state.Error != "" && m.kept {
+				return fails("AdapterFailed", fmt.Sprintf("adapter %q: %s", adapter.Name, state.Error))
+			} else if !state.Loaded && waiting == nil {
+				waiting = fails("Loading", fmt.Sprintf("replica %s does not hold adapter %q yet", m.name, adapter.Name))
+			}
+		}
+	}
+	return cmp.Or(waiting, holds("Loaded", ""))
+}
+
+func (p *pass) preciseRouting() *metav1.Condition {
+	switch serving := p.out.Status.Serving; {
+	case serving == nil || !*serving.Routing.Precise:
+		return nil
+	case p.Load.PreciseError != "":
+		return fails("Estimating", p.Load.PreciseError)
+	case !p.Load.Complete:
+		return meta.FindStatusCondition(p.Model.Status.Conditions, v1alpha1.ConditionPreciseRouting)
+	}
+	return holds("KVEvents", "")
+}

@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"recua.dev/recua/api/v1alpha1"
+)
+
+const expandTo23 = "{type: ExpandVolume, expandVolume: {size: 23Gi}}"
+
+func withClaim(t *testing.T, mounted bool) *world {
+	w := newWorld(t, fmt.Sprintf("{engine: {type: sim}, storage: {size: 20Gi}, stopped: %t}", !mounted))
+	w.platform.Kubernetes = true
+	w.Claims = []Claim{{Role: v1alpha1.RoleServe, Expandable: true, Mounted: mounted, Object: new(parse[corev1.PersistentVolumeClaim](t,
+		"{metadata: {name: c}, spec: {storageClassName: slow, resources: {requests: {storage: 20Gi}}}, status: {phase: Bound, capacity: {storage: 20Gi}}}"))}}
+	w.settle()
+	return w
+}
+
+// resizer sets the claim's status as a CSI driver would.
+func (w *world) resizer(capacity, rest string) {
+	w.Claims[0].Object.Status = parse[corev1.PersistentVolumeClaimStatus](w.t, fmt.Sprintf("{phase: Bound, capacity: {storage: %s}, %s}", capacity, rest))
+	w.settle()
+}
+
+func (w *world) awaitsMount() string {
+	return fmt.Sprintf("conditions: [{type: FileSystemResizePending, status: 'True', lastTransitionTime: '%s'}]", w.now.Format(time.RFC3339))
+}
+
+func TestAnExpansionEndsWhenTheClaimHasTheSize(t *testing.T) {
+	w := withClaim(t, true)
+	old, op := w.names()[0], w.submit(expandTo23)
+	w.settle()
+	w.expect(w.Claims[0].Object.Spec.Resources.Requests.Storage().String() == "23Gi", "the claim to be asked")
+	w.resizer("20Gi", w.awaitsMount())
+	w.expect(w.operation(op).Status.Progress == "0/1" && strings.Contains(w.operation(op).Status.WaitingFor, "file system"), "to wait for the file system")
+	w.resizer("23Gi", "")
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationSucceeded, "every claim has 23Gi")
+	w.expect(w.replica(old).Spec.Storage.Size.String() == "23Gi", "the replica to stay, with the new size")
+}
+
+func TestADriverThatNeedsARemountGetsOneRollout(t *testing.T) {
+	w := withClaim(t, true)
+	old, op := w.names()[0], w.submit(expandTo23)
+	w.settle()
+	w.resizer("20Gi", w.awaitsMount())
+	w.wait(time.Minute)
+	w.expect(w.replica(old) != nil, "the kubelet to get its chance first")
+	w.wait(5 * time.Minute)
+	w.expect(w.replica(old) == nil && len(w.events("ReplicaCreated")) == 2, "one replacement")
+	w.Claims[0].Mounted = false
+	w.settle()
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationSucceeded, "1 spare claim")
+}
+
+func TestAStoppedModelsExpansionCompletesAtTheNextStart(t *testing.T) {
+	w := withClaim(t, false)
+	op := w.submit(expandTo23)
+	w.settle()
+	w.resizer("20Gi", w.awaitsMount())
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationSucceeded, "completes at the next start")
+}
+
+func TestAnInfeasibleExpansionIsUndoneSoThatASmallerOneCanFollow(t *testing.T) {
+	w := withClaim(t, true)
+	op := w.submit("{type: ExpandVolume, expandVolume: {size: 9Ti}}")
+	w.settle()
+	w.resizer("20Gi", `allocatedResources: {storage: 9Ti}, allocatedResourceStatuses: {storage: ControllerResizeInfeasible},
+		conditions: [{type: ControllerResizeError, status: 'True', message: too large}]`)
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationFailed, "claim c cannot grow to 9Ti: too large; the change was undone")
+
+	op = w.submit(expandTo23)
+	w.settle()
+	w.expect(w.operation(op).Status.Phase == v1alpha1.OperationRunning, "the old verdict not to count")
+	w.resizer("23Gi", "")
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationSucceeded, "")
+}
+
+func TestAnExpansionThatCannotWorkIsRefusedAtOnce(t *testing.T) {
+	w := withClaim(t, true)
+	w.expectEnd(w.do("{type: ExpandVolume, expandVolume: {size: 10Gi}}"), v1alpha1.OperationFailed, "cannot shrink")
+	w.Claims[0].Expandable = false
+	w.expectEnd(w.do(expandTo23), v1alpha1.OperationFailed, `class "slow", which does not allow expansion`)
+	w.expect(w.Model.Generation == 1, "no change")
+	w.edit("{storage: null}")
+	w.expectEnd(w.do(expandTo23), v1alpha1.OperationFailed, "no storage")
+}
