@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"recua.dev/recua/internal/launcher"
 	"recua.dev/recua/internal/sim"
 )
 
@@ -39,7 +40,10 @@ func Main(ctx context.Context, argv []string, streams Streams) int {
 
 // internalCommand returns a command that only Recua itself starts, or nil.
 func internalCommand(name string) func(ctx context.Context, args []string) error {
-	if name == "sim" {
+	switch name {
+	case "launch":
+		return launcher.Main
+	case "sim":
 		return sim.Run
 	}
 	return nil
@@ -100,7 +104,9 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 
 	addGroup(root, "Keys and usage:")
 
-	addGroup(root, "This machine:")
+	addGroup(root, "This machine:",
+		newEngine(a),
+	)
 
 	addGroup(root, "Kubernetes:")
 

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/engine/source"
+	"recua.dev/recua/internal/weights/source"
 )
 
 type accelerator int

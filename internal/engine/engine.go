@@ -3,7 +3,7 @@ package engine
 
 import (
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/engine/source"
+	"recua.dev/recua/internal/weights/source"
 )
 
 // Split is a protocol between a prefill and a decode replica.

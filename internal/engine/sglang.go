@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/engine/source"
+	"recua.dev/recua/internal/weights/source"
 )
 
 func sglang() definition {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/engine/source"
+	"recua.dev/recua/internal/weights/source"
 )
 
 // Validate returns the reason why an engine cannot honour spec. It reads Role, Source, the workload, LoRA, Adapters

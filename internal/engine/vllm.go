@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"recua.dev/recua/api/v1alpha1"
-	"recua.dev/recua/internal/engine/source"
+	"recua.dev/recua/internal/weights/source"
 )
 
 func vllm() definition {
@@ -74,7 +74,7 @@ func vllmCommand(s Start) Command {
 func vllmServer(c *Command, s Start) {
 	c.add("--served-model-name", s.Spec.ServedName)
 	c.pythonServer(s, s.Spec.ServedName)
-	c.add("--enable-prompt-tokens-details", "--disable-access-log-for-endpoints", "/health,/metrics,/v1/models")
+	c.add("--enable-prompt-tokens-details")
 	c.set("VLLM_API_KEY", s.Key)
 	c.Defaults = append(c.Defaults, "VLLM_HOST_IP="+s.Address, "VLLM_HTTP_TIMEOUT_KEEP_ALIVE="+keepAlive, "VLLM_NO_USAGE_STATS=1")
 	vllmTopology(c, s)

@@ -1,0 +1,87 @@
+package launcher
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/launch"
+	"recua.dev/recua/internal/testkit"
+)
+
+func adapterFolder(t *testing.T, name, config string) v1alpha1.Adapter {
+	t.Helper()
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "adapter_config.json"), []byte(config), 0o644))
+	check(t, os.WriteFile(filepath.Join(dir, "adapter_model.safetensors"), []byte("weights"), 0o644))
+	return v1alpha1.Adapter{Name: name, Source: "file://" + dir}
+}
+
+func TestLiveAdaptersFollowUpdatesAndTheEngine(t *testing.T) {
+	t.Parallel()
+	s := describe(t, `engine: {type: sim}, lora: true`)
+	adapters := []v1alpha1.Adapter{adapterFolder(t, "broken", "not JSON"), {Name: "absent", Source: "file:///no/such/adapter"}}
+	for i := range 100 {
+		adapters = append(adapters, adapterFolder(t, fmt.Sprint("a", i), "{}"))
+	}
+	s.spec.Workload.Adapters = adapters
+	status := s.start().awaitPhase(v1alpha1.ReplicaReady)
+	for i, a := range status.Adapters {
+		if good := i >= 2; a.Name != adapters[i].Name || a.Loaded != good || (a.Error == "") != good {
+			t.Errorf("once ready, adapter %d is %+v", i, a)
+		}
+	}
+	if len(status.Adapters) != len(adapters) || !strings.Contains(status.Adapters[0].Error, "adapter_config.json") {
+		t.Fatalf("the adapters are %+v", status.Adapters)
+	}
+
+	client := &engineClient{caller: newCaller("http://"+status.Endpoint.Address, testKey)}
+	holds := func(want ...v1alpha1.Adapter) {
+		t.Helper()
+		testkit.Eventually(t, func() error {
+			held, err := client.adapters(t.Context())
+			wrong := slices.ContainsFunc(want, func(a v1alpha1.Adapter) bool { return "file://"+held[a.Name] != a.Source })
+			if err != nil || wrong || len(held) != len(want) {
+				return fmt.Errorf("the engine holds %v: %w", held, err)
+			}
+			return nil
+		})
+	}
+	holds(adapters[2:]...)
+
+	changed := []v1alpha1.Adapter{adapters[2], adapterFolder(t, "a1", "{}"), adapterFolder(t, "broken", "{}")}
+	s.update(launch.Update{Generation: 2, Adapters: changed})
+	holds(changed...)
+
+	check(t, client.changeAdapter(t.Context(), "/v1/unload_lora_adapter", "a0", ""))
+	holds(changed...)
+
+	// A new source that cannot be had leaves the old one serving.
+	s.update(launch.Update{Generation: 3, Adapters: []v1alpha1.Adapter{{Name: "a0", Source: "file:///no/such/adapter"}}})
+	s.await(func(s launch.Status) bool {
+		return len(s.Adapters) == 1 && s.Adapters[0].Loaded && s.Adapters[0].Error != ""
+	})
+	holds(adapters[2])
+}
+
+func TestLlamaCppStartsWithoutTheAdapterThatItRejects(t *testing.T) {
+	t.Parallel()
+	model := "file://" + testkit.TinyGGUF(t)
+	s := describe(t, `engine: {type: llamacpp}, lora: true, source: "`+model+`"`).withLlamaCpp()
+	s.spec.Workload.Adapters = []v1alpha1.Adapter{
+		{Name: "absent", Source: "file:///no/such.gguf"}, {Name: "a whole model", Source: model}, {Name: "good", Source: "file://" + testkit.TinyLoRA(t, 1)},
+	}
+	status := s.start().awaitPhase(v1alpha1.ReplicaReady)
+	absent, wrong, good := status.Adapters[0], status.Adapters[1], status.Adapters[2]
+	if absent.Loaded || wrong.Loaded || !strings.Contains(wrong.Error, "expect general.type to be 'adapter'") || !good.Loaded || *good.ID != 0 {
+		t.Errorf("the adapters are %+v", status.Adapters)
+	}
+	if code, answer := send(t, http.MethodPost, chatURL(status.Endpoint), testKey, chatBody("m", `"max_tokens":1,"lora":[{"id":0,"scale":1}]`)); code != http.StatusOK {
+		t.Errorf("got %d: %s", code, answer)
+	}
+}

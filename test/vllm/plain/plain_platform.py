@@ -1,0 +1,27 @@
+import os
+from typing import TYPE_CHECKING
+
+from vllm.platforms.cpu import CpuPlatform
+
+# vllm.config imports the platform, so it cannot be imported with it.
+if TYPE_CHECKING:
+    from vllm.config import VllmConfig
+
+
+class PlainPlatform(CpuPlatform):
+    @classmethod
+    def import_kernels(cls) -> None:
+        pass
+
+    @classmethod
+    def get_device_communicator_cls(cls) -> str:
+        return "vllm.distributed.device_communicators.base_device_communicator.DeviceCommunicatorBase"
+
+    @classmethod
+    def check_and_update_config(cls, vllm_config: "VllmConfig") -> None:
+        from vllm.config import CompilationMode
+
+        vllm_config.parallel_config.worker_cls = "plain_worker.PlainWorker"
+        vllm_config.scheduler_config.async_scheduling = False
+        vllm_config.compilation_config.mode = CompilationMode.NONE
+        os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
