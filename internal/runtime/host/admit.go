@@ -1,9 +1,7 @@
 package host
 
 import (
-	"io/fs"
-	"os"
-	"path/filepath"
+	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,60 +38,49 @@ func memoryOf(spec launch.Spec) memory {
 	return memory{Source: spec.Workload.Source, Nodes: int64(runtime.Nodes(&spec.Workload))}
 }
 
+// estimator sizes each source once, for one decision.
+type estimator struct {
+	cache  weights.Cache
+	budget int64
+	sizes  map[string]int64
+}
+
 // bytes adds a fifth to the weights for the engine's cache and buffers. It is 0 until they are downloaded. An estimate
 // never exceeds the budget, so a guess keeps no Model from running alone.
-func (h *Host) bytes(m memory) int64 {
+func (e estimator) bytes(m memory) int64 {
 	if m.Source == "" {
 		return m.Bytes
 	}
-	return min(h.weightsSize(m.Source)*6/5, h.options.Memory) / m.Nodes
+	if _, known := e.sizes[m.Source]; !known {
+		e.sizes[m.Source] = e.weightsSize(m.Source)
+	}
+	return min(e.sizes[m.Source]*6/5, e.budget) / m.Nodes
 }
 
-func (h *Host) weightsSize(uri string) int64 {
-	parsed, err := source.Parse(uri)
+func (e estimator) weightsSize(uri string) int64 {
+	if parsed, err := source.Parse(uri); err != nil || !parsed.Local() {
+		return e.cache.Size(uri)
+	}
+	// Local weights are only looked at. If that fails, the launcher says why.
+	found, err := weights.Fetch(context.Background(), weights.Request{Source: uri})
 	if err != nil {
 		return 0
 	}
-	if !parsed.Local() {
-		return weights.Cache(h.options.Home.Cache()).Size(uri)
-	}
-	info, err := os.Stat(parsed.Path)
-	if err != nil {
-		return 0
-	}
-	if !info.IsDir() {
-		return info.Size()
-	}
-	return folderWeights(parsed.Path)
-}
-
-// folderWeights counts one format only, as an engine loads one. Of GGUF files, which may be variants, it takes the largest.
-func folderWeights(dir string) int64 {
-	sizes := map[string]int64{}
-	entries, _ := fs.ReadDir(os.DirFS(dir), ".")
-	for _, entry := range entries {
-		// Stat follows the links that a hub's cache is made of.
-		if info, err := os.Stat(filepath.Join(dir, entry.Name())); err != nil {
-			continue
-		} else if format := filepath.Ext(entry.Name()); format == ".gguf" {
-			sizes[format] = max(sizes[format], info.Size())
-		} else {
-			sizes[format] += info.Size()
-		}
-	}
-	return max(sizes[".gguf"], sizes[".safetensors"], sizes[".bin"])
+	defer func() { _ = found.Close() }()
+	return found.Size
 }
 
 // admit returns an Obstacle unless there is room for the members. The caller holds mu.
 func (h *Host) admit(replica *v1alpha1.Replica, launches []runtime.Launch, devices gpus) error {
 	key := client.ObjectKeyFromObject(replica)
+	estimate := estimator{weights.Cache(h.options.Home.Cache()), h.options.Memory, map[string]int64{}}
 	asker := waiter{replica: replica.Name, created: replica.CreationTimestamp.Time}
 	for _, l := range launches {
-		asker.load = asker.plus(load{engine.GPUs(runtime.Resources(l.Spec)), h.bytes(memoryOf(l.Spec))})
+		asker.load = asker.plus(load{engine.GPUs(runtime.Resources(l.Spec)), estimate.bytes(memoryOf(l.Spec))})
 	}
 	var obstacle *runtime.Obstacle
 	if asker.load != (load{}) {
-		obstacle = h.room(key, devices).refuse(asker)
+		obstacle = h.room(key, devices, estimate).refuse(asker)
 	}
 	// An elastic worker does not queue: the demand for it may pass, and nothing would say so.
 	if obstacle != nil && obstacle.Reason == v1alpha1.ReasonNoRoom && launches[0].Spec.Group == "" {
@@ -107,12 +94,12 @@ func (h *Host) admit(replica *v1alpha1.Replica, launches []runtime.Launch, devic
 	return nil
 }
 
-func (h *Host) room(asker types.NamespacedName, devices gpus) room {
+func (h *Host) room(asker types.NamespacedName, devices gpus, estimate estimator) room {
 	r := room{capacity: load{len(devices.names), h.options.Memory}}
 	for _, m := range h.all() {
 		// An adopted member may hold a device that is not this Host's to give.
 		held := slices.DeleteFunc(slices.Clone(m.GPUs), func(name string) bool { return !slices.Contains(devices.names, name) })
-		r.holders = append(r.holders, holder{load{len(held), h.bytes(m.Memory)}, m.Replica, !m.Deadline.IsZero()})
+		r.holders = append(r.holders, holder{load{len(held), estimate.bytes(m.Memory)}, m.Replica, !m.Deadline.IsZero()})
 	}
 	for key, w := range h.waiting {
 		if key != asker {
