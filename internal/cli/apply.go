@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"recua.dev/recua/internal/manifest"
 )
 
 // fieldOwner is Recua's name in server-side apply.
@@ -86,7 +88,7 @@ func (a *app) rehearse(ctx context.Context, t *target, items []item) (outcomes [
 		}
 		switch {
 		case apierrors.IsInvalid(err):
-			faults = append(faults, rewordInvalid(err, func(field, message string) error { return i.from.Fault(field, message) }))
+			faults = append(faults, manifest.RewordInvalid(err, func(field, message string) error { return i.from.Fault(field, message) }))
 		case errors.As(err, new(*apierrors.StatusError)) && !apierrors.IsUnauthorized(err), errors.Is(err, errBeingDeleted):
 			faults = append(faults, i.from.Fault("", err.Error()))
 		case err != nil:

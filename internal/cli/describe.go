@@ -71,8 +71,8 @@ func (d description) print(s Streams) error {
 		}
 	}
 	status := d.model.Status
-	if name, failure := lastFailure(d.replicas); failure != nil {
-		s.printf("\nLast failure (%s, %s ago):\n  %s", name, age(failure.Time), failure.Message)
+	if failure := status.LastFailure; failure != nil {
+		s.printf("\nLast failure (%s ago):\n  %s", age(failure.Time), failure.Message)
 		for _, line := range failure.Log {
 			s.printf("  | %s", line)
 		}
@@ -157,7 +157,9 @@ func (d description) endpoints(w io.Writer) error {
 func (d description) workloads() []v1alpha1.ReplicaSpec {
 	var specs []v1alpha1.ReplicaSpec
 	for _, replica := range d.replicas {
-		same := func(s v1alpha1.ReplicaSpec) bool { return s.Role == replica.Spec.Role && s.Revision == replica.Spec.Revision }
+		same := func(s v1alpha1.ReplicaSpec) bool {
+			return s.Role == replica.Spec.Role && s.Revision == replica.Spec.Revision
+		}
 		if !slices.ContainsFunc(specs, same) {
 			specs = append(specs, replica.Spec)
 		}
@@ -227,14 +229,4 @@ func (d description) conditions(w io.Writer) error {
 		out.row(c.Type, string(c.Status), age(c.LastTransitionTime), c.Reason, c.Message)
 	}
 	return out.flush()
-}
-
-// lastFailure returns the latest failure that no recovery has cleared, and its Replica's name.
-func lastFailure(replicas []v1alpha1.Replica) (name string, latest *v1alpha1.Failure) {
-	for _, replica := range replicas {
-		if failure := replica.Status.LastFailure; failure != nil && (latest == nil || latest.Time.Before(&failure.Time)) {
-			name, latest = replica.Name, failure
-		}
-	}
-	return name, latest
 }

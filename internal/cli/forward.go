@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -29,17 +28,18 @@ func (t *target) forwardGateway(ctx context.Context) (address string, stop func(
 	if err == nil {
 		var port uint16
 		if port, stop, err = t.forward(ctx, pod); err == nil {
-			return fmt.Sprintf("%s://127.0.0.1:%d", pod.scheme, port), stop, nil
+			return fmt.Sprintf("http://127.0.0.1:%d", port), stop, nil
 		}
 	}
 	return "", nil, fmt.Errorf("port-forward to the gateway: %w; give its address with --gateway or RECUA_GATEWAY", err)
 }
 
 type podPort struct {
-	name, scheme string
-	port         int32
+	name string
+	port int32
 }
 
+// gatewayPod returns a ready pod behind the Service's first port, which is always plain HTTP.
 func (t *target) gatewayPod(ctx context.Context) (podPort, error) {
 	var service corev1.Service
 	if err := t.Get(ctx, client.ObjectKey{Namespace: v1alpha1.SystemNamespace, Name: gatewayService}, &service); err != nil {
@@ -57,11 +57,7 @@ func (t *target) gatewayPod(ctx context.Context) (podPort, error) {
 			if ready := endpoint.Conditions.Ready; i < 0 || endpoint.TargetRef == nil || ready != nil && !*ready {
 				continue
 			}
-			port, scheme := slice.Ports[i], "http"
-			if *port.Name == "https" || port.AppProtocol != nil && strings.EqualFold(*port.AppProtocol, "https") {
-				scheme = "https"
-			}
-			return podPort{name: endpoint.TargetRef.Name, scheme: scheme, port: *port.Port}, nil
+			return podPort{name: endpoint.TargetRef.Name, port: *slice.Ports[i].Port}, nil
 		}
 	}
 	return podPort{}, errors.New("no gateway pod is ready")

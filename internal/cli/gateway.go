@@ -3,20 +3,27 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/chat"
+	"recua.dev/recua/internal/dashboard"
 	"recua.dev/recua/internal/home"
+	"recua.dev/recua/internal/telemetry"
+	"recua.dev/recua/internal/trust"
 )
 
 // gatewayFlags say how to reach the gateway, and as whom.
@@ -24,7 +31,7 @@ type gatewayFlags struct{ url, key string }
 
 func (f *gatewayFlags) addFlags(cmd *cobra.Command) {
 	f.addURLFlag(cmd)
-	cmd.Flags().StringVar(&f.key, "api-key", "", "the key to send (default $RECUA_API_KEY, else the kubeconfig's token)")
+	cmd.Flags().StringVar(&f.key, "api-key", "", "the key to send (default $RECUA_API_KEY, else a credential from the kubeconfig)")
 }
 
 func (f *gatewayFlags) addURLFlag(cmd *cobra.Command) {
@@ -41,34 +48,42 @@ type gatewayClient struct {
 	stop func()
 }
 
+// gateway returns the gateway that the flags name, or else the target's own.
 func (a *app) gateway(ctx context.Context, t *target, flags gatewayFlags) (*gatewayClient, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, maxBenchConcurrency
-	g := &gatewayClient{
-		URL:  strings.TrimSuffix(strings.TrimRight(cmp.Or(flags.url, os.Getenv("RECUA_GATEWAY")), "/"), "/v1"),
-		key:  strings.TrimSpace(cmp.Or(flags.key, os.Getenv("RECUA_API_KEY"))),
-		http: &http.Client{Transport: transport},
-		stop: func() {},
+	address := strings.TrimSuffix(strings.TrimRight(cmp.Or(flags.url, os.Getenv("RECUA_GATEWAY")), "/"), "/v1")
+	key := strings.TrimSpace(cmp.Or(flags.key, os.Getenv("RECUA_API_KEY")))
+	if address == "" {
+		return t.ownGateway(ctx, key)
 	}
-	if g.URL != "" {
-		// The kubeconfig's token goes only to a gateway that was found through that same kubeconfig.
-		if address, err := url.Parse(g.URL); err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https" {
-			return nil, usagef("gateway %q is not an address; write one such as https://llm.example.com", g.URL)
-		}
-		return g, nil
+	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return nil, usagef("gateway %q is not an address; write one such as https://llm.example.com", address)
 	}
-	var err error
+	// The kubeconfig's credential goes only to a gateway that was found through that same kubeconfig.
+	return &gatewayClient{URL: address, key: key, http: gatewayHTTP(), stop: func() {}}, nil
+}
+
+// ownGateway reaches the target's gateway with a key, or with ownKey when that is empty.
+func (t *target) ownGateway(ctx context.Context, key string) (g *gatewayClient, err error) {
+	g = &gatewayClient{key: key, http: gatewayHTTP(), stop: func() {}}
 	if t.Local {
 		var up home.Up
-		up, err = t.Home.Running()
+		if up, err = t.Home.Running(); errors.Is(err, home.ErrNotRunning) {
+			err = notRunning(t.Home)
+		}
 		g.URL = up.URL
 	} else {
 		g.URL, g.stop, err = t.forwardGateway(ctx)
 	}
-	// The certificate cannot name this loopback address, which leads to our own process or, by way of the API server, to our pod.
-	transport.TLSClientConfig = &tls.Config{InsecureSkipVerify: true}
-	g.key = cmp.Or(g.key, t.token())
+	if key == "" && err == nil {
+		g.key = t.ownKey(ctx)
+	}
 	return g, err
+}
+
+func gatewayHTTP() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 0, maxBenchConcurrency
+	return &http.Client{Transport: transport}
 }
 
 // Close ends the port-forward, if there is one.
@@ -99,6 +114,32 @@ func (g *gatewayClient) do(ctx context.Context, method, path string, body io.Rea
 
 func (g *gatewayClient) chat(model *v1alpha1.Model) chat.Client {
 	return chat.Client{HTTP: g.http, URL: g.URL + "/" + model.Namespace + "/" + model.Name + "/v1", Key: g.key}
+}
+
+// ownKey is the credential for a user who gave none: the installation's own if they may read it, or else their token.
+func (t *target) ownKey(ctx context.Context) string {
+	var secret corev1.Secret
+	if !t.Local && t.Get(ctx, client.ObjectKey{Namespace: v1alpha1.SystemNamespace, Name: trust.RootSecret}, &secret) == nil {
+		return trust.Root(secret.Data[trust.RootSecretKey]).Key("owner")
+	}
+	return t.token()
+}
+
+// call sends a request with no body, and decodes the answer.
+func (g *gatewayClient) call(ctx context.Context, method, path string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	response, err := g.do(ctx, method, path, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(into)
+}
+
+func (g *gatewayClient) stats(ctx context.Context, q telemetry.Query) (stats telemetry.Stats, err error) {
+	err = g.call(ctx, http.MethodGet, dashboard.StatsPath+"?"+q.Values().Encode(), &stats)
+	return stats, err
 }
 
 // token returns the bearer token that the kubeconfig sends, also one from a plugin, or "" if it has none.

@@ -59,12 +59,7 @@ func (o *listOptions) run(ctx context.Context, a *app, names []string) error {
 	if err != nil {
 		return err
 	}
-	list := &v1alpha1.ModelList{}
-	if len(names) == 0 {
-		list, err = t.listModels(ctx, o.selection)
-	} else {
-		list.Items, err = t.models(ctx, names, o.selection)
-	}
+	list, err := o.pick(ctx, t, names)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -105,33 +104,9 @@ func title(object client.Object) string {
 	return fmt.Sprintf("%s %q", strings.ToLower(kind), cmp.Or(object.GetName(), object.GetGenerateName()))
 }
 
-// rewordInvalid gives one error for each field that the API server refused, without the server's boilerplate.
-func rewordInvalid(err error, reword func(field, message string) error) error {
-	var status apierrors.APIStatus
-	if !apierrors.IsInvalid(err) || !errors.As(err, &status) || status.Status().Details == nil {
-		return err
-	}
-	var faults []error
-	for _, cause := range status.Status().Details.Causes {
-		if strings.Contains(cause.Message, "some validation rules were not checked") {
-			continue
-		}
-		field, message := strings.TrimPrefix(cause.Field, "<nil>"), strings.Replace(cause.Message, cause.Field+" in body ", "", 1)
-		if strings.Contains(message, "RFC 1123") {
-			message, _, _ = strings.Cut(message, ": a lowercase")
-			message += ": use lower-case letters, digits and '-'"
-		}
-		for _, noise := range []string{`Invalid value: "object": `, `Invalid value: "string": `, "Invalid value: "} {
-			message = strings.TrimPrefix(message, noise)
-		}
-		faults = append(faults, reword(field, message))
-	}
-	return cmp.Or(errors.Join(faults...), err)
-}
-
 // invalidFlags rewords the refusal of an object that was made from flags.
 func invalidFlags(err error) error {
-	return rewordInvalid(err, func(field, message string) error {
-		return usagef("%s", strings.TrimPrefix(field+": "+message, ": "))
+	return manifest.RewordInvalid(err, func(field, message string) error {
+		return usageError{manifest.FieldError(field, message)}
 	})
 }

@@ -73,6 +73,18 @@ func (t *target) models(ctx context.Context, names []string, s selection) ([]v1a
 	return models, nil
 }
 
+// pick is models for a command that shows all Models when none is named.
+func (s selection) pick(ctx context.Context, t *target, names []string) (*v1alpha1.ModelList, error) {
+	if len(names) == 0 {
+		return t.listModels(ctx, s)
+	}
+	if s.allNamespaces {
+		return nil, usagef("a name means something only in one namespace; use -n in place of -A")
+	}
+	models, err := t.models(ctx, names, s)
+	return &v1alpha1.ModelList{Items: models}, err
+}
+
 func (t *target) listModels(ctx context.Context, s selection) (*v1alpha1.ModelList, error) {
 	list := &v1alpha1.ModelList{}
 	options, err := s.options(t)

@@ -35,7 +35,7 @@ func judge(model *v1alpha1.Model) verdict {
 	case status.ObservedGeneration < model.Generation:
 		return rolling
 	case status.Phase == v1alpha1.ModelFailed, meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionAccepted),
-		upToDate != nil && upToDate.Reason == "RolloutFailed":
+		upToDate != nil && upToDate.Reason == v1alpha1.ReasonRolloutFailed:
 		return rolloutFailed
 	case meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionUpToDate):
 		return rolledOut
@@ -61,7 +61,7 @@ func (a *app) awaitModel(ctx context.Context, t *target, key client.ObjectKey, w
 				return true, nil
 			case rolloutFailed:
 				if failingSince = cmp.Or(failingSince, time.Now()); time.Since(failingSince) >= settle {
-					return false, a.modelFailure(ctx, t, model)
+					return false, a.modelFailure(model)
 				}
 			case rolling:
 				failingSince = time.Time{}
@@ -94,13 +94,11 @@ func standing(model *v1alpha1.Model) string {
 }
 
 // modelFailure gives the cause, and the engine's last lines if it has any.
-func (a *app) modelFailure(ctx context.Context, t *target, model *v1alpha1.Model) error {
+func (a *app) modelFailure(model *v1alpha1.Model) error {
 	text := fmt.Sprintf("model %q: %s", model.Name, model.Status.Message)
-	if replicas, err := t.replicasOf(ctx, model); err == nil {
-		if _, failure := lastFailure(replicas.Items); failure != nil && len(failure.Log) > 0 {
-			text += "\n  | " + strings.Join(last(failure.Log, recent), "\n  | ")
-			text += "\nThe whole log: " + a.hint(model.Namespace, "logs", model.Name)
-		}
+	if failure := model.Status.LastFailure; failure != nil && len(failure.Log) > 0 {
+		text += "\n  | " + strings.Join(last(failure.Log, recent), "\n  | ")
+		text += "\nThe whole log: " + a.hint(model.Namespace, "logs", model.Name)
 	}
 	if model.Status.ReadyReplicas > 0 {
 		text += "\nThe replicas that were ready go on serving."

@@ -70,6 +70,7 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 	a.addFlags(root)
 
 	addGroup(root, "Serve models:",
+		newServe(a),
 		newApply(a),
 		newChat(a),
 		newDelete(a),
@@ -83,6 +84,8 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 		newEvents(a),
 		newLogs(a),
 		newHistory(a),
+		newTop(a),
+		newDashboard(a),
 		newBench(a),
 	)
 
@@ -111,6 +114,7 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 	addGroup(root, "Kubernetes:")
 
 	root.AddCommand(
+		newDoctor(a),
 		newVersion(a),
 	)
 	root.InitDefaultCompletionCmd()

@@ -120,6 +120,14 @@ func newUpgrade(a *app) *cobra.Command {
 	countFlag(cmd, &upgrade.CanaryPercent, "canary", "hold the new revision at this percentage of requests until recua promote or rollback")
 	cmd.MarkFlagsOneRequired("source", "image")
 	v.spec.Upgrade = upgrade
+	v.complete = func(t *target, _ *v1alpha1.Model) error {
+		if upgrade.Source == "" {
+			return nil
+		}
+		from, err := parseSource(upgrade.Source, t.Local)
+		upgrade.Source = from.text
+		return err
+	}
 	return cmd
 }
 
