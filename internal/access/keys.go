@@ -39,10 +39,19 @@ type keyID struct {
 	hash      [sha256.Size]byte
 }
 
+// KeyNamespace returns the namespace that a key's text claims, valid or not, and "" for any other credential.
+func KeyNamespace(credential string) string {
+	rest, ok := strings.CutPrefix(credential, keyPrefix)
+	if !ok {
+		return ""
+	}
+	namespace, _, _ := strings.Cut(rest, "_")
+	return namespace
+}
+
 func idOfText(text string) keyID {
-	namespace, _, _ := strings.Cut(text[len(keyPrefix):], "_")
 	var buffer [256]byte
-	return keyID{namespace, sha256.Sum256(append(buffer[:0], text...))}
+	return keyID{KeyNamespace(text), sha256.Sum256(append(buffer[:0], text...))}
 }
 
 func idOfObject(key *v1alpha1.APIKey) (id keyID, ok bool) {

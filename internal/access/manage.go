@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,27 +14,54 @@ import (
 	"recua.dev/recua/api/v1alpha1"
 )
 
-// Revoke deletes a key, and with it the earlier ones that a rotation left working.
-func Revoke(ctx context.Context, c client.Client, key *v1alpha1.APIKey) error {
-	if err := deletePredecessors(ctx, c, key); err != nil {
-		return err
+// annotationForKey marks a policy that was made with a key, and goes with it.
+const annotationForKey = "recua.dev/for-key"
+
+// GrantFor returns a policy that lets a key's user call the Models without limit. Any other policy that matches counts
+// before it, so that it never lifts a limit.
+func GrantFor(key *v1alpha1.APIKey, models []string) *v1alpha1.AccessPolicy {
+	return &v1alpha1.AccessPolicy{
+		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: "key-" + key.Name, Annotations: map[string]string{annotationForKey: key.Name}},
+		Spec:       v1alpha1.AccessPolicySpec{Subjects: v1alpha1.Subjects{Users: []string{key.Spec.User}}, Models: models, Precedence: -1},
 	}
-	return c.Delete(ctx, key)
 }
 
-func deletePredecessors(ctx context.Context, c client.Client, key *v1alpha1.APIKey) error {
-	var keys v1alpha1.APIKeyList
-	if err := c.List(ctx, &keys, client.InNamespace(key.Namespace)); err != nil {
+// Revoke deletes a key, the earlier ones that a rotation left working, and the policy that was made with it unless
+// its user has other keys that may depend on it.
+func Revoke(ctx context.Context, c client.Client, key *v1alpha1.APIKey) error {
+	others, err := deletePredecessors(ctx, c, key)
+	if err != nil {
 		return err
 	}
-	for i := range keys.Items {
-		if keys.Items[i].Annotations[AnnotationReplacedBy] == key.Name {
-			if err := c.Delete(ctx, &keys.Items[i]); client.IgnoreNotFound(err) != nil {
-				return err
+	if err := c.Delete(ctx, key); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(others, func(other v1alpha1.APIKey) bool { return other.Spec.User == key.Spec.User }) {
+		return nil
+	}
+	policy := GrantFor(key, nil)
+	if c.Get(ctx, client.ObjectKeyFromObject(policy), policy) != nil || policy.Annotations[annotationForKey] != key.Name {
+		return nil
+	}
+	return client.IgnoreNotFound(c.Delete(ctx, policy))
+}
+
+// deletePredecessors returns the namespace's other keys.
+func deletePredecessors(ctx context.Context, c client.Client, key *v1alpha1.APIKey) (others []v1alpha1.APIKey, err error) {
+	var keys v1alpha1.APIKeyList
+	if err := c.List(ctx, &keys, client.InNamespace(key.Namespace)); err != nil {
+		return nil, err
+	}
+	for _, other := range keys.Items {
+		if other.Annotations[AnnotationReplacedBy] == key.Name {
+			if err := c.Delete(ctx, &other); client.IgnoreNotFound(err) != nil {
+				return nil, err
 			}
+		} else if other.Name != key.Name {
+			others = append(others, other)
 		}
 	}
-	return nil
+	return others, nil
 }
 
 // Rotate gives a key a new text and returns it. The key keeps its name, owner and counters, and gets its first
@@ -48,8 +76,11 @@ func Rotate(ctx context.Context, c client.Client, old *v1alpha1.APIKey, grace ti
 		spec.Expires = &metav1.Time{Time: now.Add(lifetime)}
 	}
 	text, next := NewKey(old.Namespace, old.Name, spec)
-	next.Labels, next.Annotations = old.Labels, old.Annotations
-	if err := deletePredecessors(ctx, c, old); err != nil {
+	next.Labels, next.Annotations = old.Labels, map[string]string{}
+	if name, ok := old.Annotations[annotationName]; ok {
+		next.Annotations[annotationName] = name
+	}
+	if _, err := deletePredecessors(ctx, c, old); err != nil {
 		return "", err
 	}
 	// The copy comes first, so that the old text never fails in between.

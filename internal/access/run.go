@@ -17,9 +17,13 @@ import (
 )
 
 const (
-	// flushEvery is the most use that a killed gateway forgets.
-	flushEvery = time.Second
-	pingEvery  = 5 * time.Second
+	// The time between flushes is the most use that a killed gateway forgets. It grows with the number of callers, since
+	// writing thousands of records every second would cost more than serving their requests.
+	flushEvery       = time.Second
+	flushPerRecord   = 3 * time.Millisecond
+	longestUnflushed = 30 * time.Second
+
+	pingEvery = 5 * time.Second
 )
 
 // Watch follows keys and policies. It returns once those that exist are known, for which the cache must be running.
@@ -63,8 +67,12 @@ func (s *Service) Run(ctx context.Context) {
 	if s.options.Ping != nil {
 		wg.Go(func() { every(ctx, pingEvery, func() { s.ping(ctx) }) })
 	}
-	failing := false
+	failing, flushed := false, time.Now()
 	every(ctx, flushEvery, func() {
+		if time.Since(flushed) < min(time.Duration(s.counts.ledger.Pending())*flushPerRecord, longestUnflushed) {
+			return
+		}
+		flushed = time.Now()
 		err := s.counts.flush(context.WithoutCancel(ctx), s.options.Now())
 		if err != nil && !failing {
 			slog.Warn("usage is kept in memory until it can be stored", "error", err)
@@ -109,10 +117,10 @@ func (c *contact) awayFor(now time.Time) time.Duration {
 	return 0
 }
 
-// Snapshot writes a consistent copy of CountsFile.
+// Snapshot writes a consistent copy of CountsFile, or nothing when the counts are not on disk.
 func (s *Service) Snapshot(ctx context.Context, w io.Writer) error {
 	if s.counts.disk == nil {
-		return errors.New("this gateway keeps no counts on disk")
+		return nil
 	}
 	if err := s.counts.flush(ctx, s.options.Now()); err != nil {
 		return err

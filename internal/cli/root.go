@@ -105,9 +105,16 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 		newOps(a),
 	)
 
-	addGroup(root, "Keys and usage:")
+	addGroup(root, "Keys and usage:",
+		newKeys(a),
+		newUsage(a),
+	)
 
 	addGroup(root, "This machine:",
+		newUp(a),
+		newDown(a),
+		newBackup(a),
+		newRestore(a),
 		newEngine(a),
 	)
 

@@ -56,6 +56,17 @@ func (l *Ledger) Add(at time.Time, s Subject, t Totals) {
 	shard.pending[e] = shard.pending[e].Plus(t)
 }
 
+// Pending returns the number of records that the next flush writes.
+func (l *Ledger) Pending() (records int) {
+	for i := range l.shards {
+		shard := &l.shards[i]
+		shard.Lock()
+		records += len(shard.pending)
+		shard.Unlock()
+	}
+	return records
+}
+
 // Flush moves what was gathered to the archive. What cannot be moved stays for the next flush.
 func (l *Ledger) Flush(ctx context.Context) error {
 	l.flushing.Lock()
