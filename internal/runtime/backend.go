@@ -82,6 +82,5 @@ func (o *Obstacle) Error() string { return o.Message }
 // LeaderName is the name of the member that leads a Replica.
 const LeaderName = "0"
 
-func (m Member) leads() bool    { return m.Name == LeaderName }
 func (m Member) elastic() bool  { return m.Group != "" }
 func (m Member) stopping() bool { return !m.Deadline.IsZero() }

@@ -59,13 +59,11 @@ func (v view) retireCopy(members []observed) []stopOrder {
 	return orders
 }
 
-// intact is true for a copy that could still finish a request.
+// intact is true for a copy that could still finish a request. A worker that is told to stop waits for its leader.
 func (v view) intact(members []observed) bool {
 	members = fixed(members)
 	if leader(members) == nil || members[0].Owner == v.replica.UID && len(members) < Nodes(&v.replica.Spec) {
 		return false
 	}
-	return !slices.ContainsFunc(members, func(m observed) bool {
-		return m.Launcher == "" || m.failure(v.now) != nil || m.leaving() && !m.leads()
-	})
+	return !slices.ContainsFunc(members, func(m observed) bool { return m.Launcher == "" || m.failure(v.now) != nil })
 }

@@ -12,15 +12,12 @@ import (
 	"recua.dev/recua/internal/trust"
 )
 
-const (
-	defaultDrainTimeout = 10 * time.Minute
-	// stopMargin is how long a launcher has, after its drain, to stop the engine.
-	stopMargin = 30 * time.Second
-)
+// stopMargin is how long a launcher has, after its drain, to stop the engine.
+const stopMargin = 30 * time.Second
 
 // Grace is how long a member of the Replica may take to drain and stop before it is killed.
 func Grace(spec *v1alpha1.ReplicaSpec) time.Duration {
-	return spec.DrainTimeout.Or(defaultDrainTimeout) + stopMargin
+	return spec.DrainTimeout.Or(launch.DefaultDrainTimeout) + stopMargin
 }
 
 // Nodes is the number of a Replica's fixed members.

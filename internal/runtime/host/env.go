@@ -23,7 +23,8 @@ var errUnset = errors.New("unset")
 
 // environment is that of recua up, with the Replica's variables and its downloader's credentials on top.
 func (h *Host) environment(ctx context.Context, replica *v1alpha1.Replica) ([]string, error) {
-	env := os.Environ()
+	// Without this, Python's setproctitle writes over the environment, and with it the member's mark.
+	env := append(os.Environ(), "SPT_NOENV=1")
 	defined := map[string]string{}
 	for _, variable := range replica.Spec.Engine.Env {
 		value, err := h.value(ctx, replica, variable, defined)

@@ -28,7 +28,7 @@ import (
 // Scripts that stand in for a launcher. Each writes the file "up" in the home once its traps are set.
 const (
 	idles = `env >"$OUT/env"; touch "$OUT/up"; exec sleep 120`
-	// hasEngines starts one child with the member's mark and one without, as after setproctitle.
+	// hasEngines starts one child with the member's mark and one without.
 	hasEngines = `sleep 120 & echo $! >"$OUT/marked"; env -i sleep 120 & echo $! >"$OUT/unmarked"; echo last words; touch "$OUT/up"; wait`
 	stubborn   = `trap '' TERM; ` + hasEngines
 )

@@ -38,7 +38,7 @@ func (id identity) signal(signal syscall.Signal) {
 }
 
 // family finds the processes of one member: those that carry its mark, and those in its launcher's session. Each way
-// covers the other's gap, since a process can start a session, and Python's setproctitle overwrites the environment.
+// covers the other's gap, since a process can start a session, or drop its environment.
 type family struct {
 	mark    []byte
 	session int
