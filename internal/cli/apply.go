@@ -68,6 +68,7 @@ func (o *applyOptions) run(ctx context.Context, a *app) error {
 		a.printf("%s %s%s", title(i.object), outcomes[n], dryRunNote(o.dryRun))
 	}
 	if !o.wait || o.dryRun {
+		a.warnOfRefusals(ctx, t, items)
 		return nil
 	}
 	return o.await(ctx, a, t, items)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/plan"
 )
 
 // recent is how many operations and events describe shows.
@@ -138,8 +139,8 @@ func bounds(autoscaling *v1alpha1.Autoscaling) string {
 	if autoscaling == nil {
 		return ""
 	}
-	least := *cmp.Or(autoscaling.Min, new(int32(1)))
-	return fmt.Sprintf("%d to %d replicas", least, *cmp.Or(autoscaling.Max, new(max(least, 1))))
+	b := plan.BoundsOf(autoscaling, v1alpha1.RoleServe)
+	return fmt.Sprintf("%d to %d replicas", b.Min, b.Max)
 }
 
 func (d description) endpoints(w io.Writer) error {

@@ -65,7 +65,7 @@ func (v *verb) run(ctx context.Context, a *app, name string) error {
 	}
 	switch {
 	case v.dryRun:
-		return cmp.Or(format(strings.TrimSuffix(string(v.output), "wide")), "yaml").print(a.Out, v.operation(model))
+		return v.rehearse(ctx, a, t, model, op)
 	case v.noWait && !v.output.structured():
 		a.printf("%s created", title(op))
 		a.notef("Follow it with %s", a.hint(op.Namespace, "ops", "wait", op.Name))
@@ -74,6 +74,19 @@ func (v *verb) run(ctx context.Context, a *app, name string) error {
 		return v.output.print(a.Out, op)
 	}
 	return a.awaitOperation(ctx, t, client.ObjectKeyFromObject(op), v.waiting, v.output)
+}
+
+// rehearse prints the Operation as a manifest, and says what it would do.
+func (v *verb) rehearse(ctx context.Context, a *app, t *target, model *v1alpha1.Model, op *v1alpha1.Operation) error {
+	patch, err := t.preview(ctx, model, op)
+	if err != nil {
+		return err
+	}
+	a.notef("Dry run. The Model would be patched with %s", cmp.Or(patch, "{}"))
+	if !v.output.structured() {
+		v.output = "yaml"
+	}
+	return v.output.print(a.Out, v.operation(model))
 }
 
 func (v *verb) operation(model *v1alpha1.Model) *v1alpha1.Operation {

@@ -74,6 +74,11 @@ func (o *serveOptions) run(ctx context.Context, a *app, location string) error {
 	if object.SetNamespace(a.namespace); o.dryRun {
 		return format("yaml").print(a.Out, object)
 	}
+	if !a.namesCluster() {
+		if err := a.ensureUp(ctx); err != nil {
+			return err
+		}
+	}
 	t, err := a.connect()
 	if err != nil {
 		return err

@@ -71,19 +71,12 @@ func createKey(r request) (newKey, error) {
 		return newKey{}, err
 	}
 	if form.Grant {
-		if err := grant(r, key); err != nil {
+		if err := create(r, access.GrantFor(key, []string{"*"})); err != nil {
 			// Nobody has seen the key's text, so it must not stay behind and hold its name.
 			return newKey{}, errors.Join(err, r.kube.Delete(r.Context(), key))
 		}
 	}
 	return newKey{text}, nil
-}
-
-func grant(r request, key *v1alpha1.APIKey) error {
-	return create(r, &v1alpha1.AccessPolicy{
-		ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: "key-" + key.Name},
-		Spec:       v1alpha1.AccessPolicySpec{Subjects: v1alpha1.Subjects{Users: []string{key.Spec.User}}, Models: []string{"*"}},
-	})
 }
 
 func revokeKey(r request) (done, error) {

@@ -15,6 +15,7 @@ import (
 
 	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/access/usage"
+	"recua.dev/recua/internal/dashboard"
 	"recua.dev/recua/internal/demand"
 	"recua.dev/recua/internal/gateway"
 	"recua.dev/recua/internal/telemetry"
@@ -31,7 +32,7 @@ type front struct {
 	peerToken string
 }
 
-// frontOptions hold what differs between the runtimes. newFront fills in the rest of gateway and access.
+// frontOptions hold what differs between the runtimes. newFront fills in the rest of gateway, access and dashboard.
 type frontOptions struct {
 	GatewayOptions
 
@@ -40,6 +41,7 @@ type frontOptions struct {
 	accessLog io.Writer
 	gateway   gateway.Options
 	access    access.Options
+	dashboard dashboard.Options
 }
 
 func newFront(ctx context.Context, o frontOptions) (_ *front, err error) {
@@ -60,10 +62,13 @@ func newFront(ctx context.Context, o frontOptions) (_ *front, err error) {
 		return nil, errors.Join(err, f.telemetry.Close(ctx))
 	}
 
+	d, stats := o.dashboard, &telemetry.Client{Gateways: o.gateways, Token: f.peerToken}
+	d.Authenticate, d.Stats = f.access.Authenticate, stats.Stats
+
 	g := o.gateway
 	g.Root, g.Gate, g.Namespaces, g.Telemetry = o.root, f.access, o.Namespaces, f.telemetry
 	g.Limits = gateway.Limits{Body: int64(o.MaxBody), Buffered: int64(o.MaxBuffered), Connections: o.MaxConnections}
-	g.Handlers = map[string]http.Handler{}
+	g.Handlers = map[string]http.Handler{"/ui/": dashboard.New(d)}
 	accessRoutes := f.access.Handler()
 	for _, path := range access.Paths {
 		g.Handlers[path] = accessRoutes

@@ -20,6 +20,7 @@ import (
 	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/backup"
 	"recua.dev/recua/internal/controller"
+	"recua.dev/recua/internal/dashboard"
 	"recua.dev/recua/internal/embedded"
 	"recua.dev/recua/internal/gateway"
 	"recua.dev/recua/internal/home"
@@ -151,8 +152,9 @@ func (m *machine) wire(ctx context.Context, config *rest.Config) error {
 	}
 	m.front, err = newFront(ctx, frontOptions{
 		GatewayOptions: m.GatewayOptions, root: root, gateways: gateways, accessLog: m.Out,
-		gateway: gateway.Options{Name: "local", Secrets: secrets.Dir(m.Home.Secrets()), LocalOnly: m.Auth == AuthNone && onLoopback(m.public)},
-		access:  access.Options{Client: direct, Dir: m.Home.Usage(), OwnerTokens: []string{config.BearerToken}},
+		gateway:   gateway.Options{Name: "local", Secrets: secrets.Dir(m.Home.Secrets()), LocalOnly: m.Auth == AuthNone && onLoopback(m.public)},
+		access:    access.Options{Client: direct, Dir: m.Home.Usage(), OwnerTokens: []string{config.BearerToken}},
+		dashboard: dashboard.Options{ConfigFor: dashboard.ForwardToken(config), Home: m.Home},
 	})
 	if err == nil {
 		m.front.peer.HandleFunc(backup.CountsPath, m.serveCounts)
