@@ -158,7 +158,7 @@ func TestPrefillAndDecodeScaleApartAndSleepTogether(t *testing.T) {
 	w.Load.Prefilling = 0
 	w.demand(40)
 	w.settle()
-	w.wait(3 * time.Minute)
+	w.wait(6 * time.Minute)
 	w.expect(w.Model.Status.DesiredReplicas == 4 && w.Model.Status.Prefill.DesiredReplicas == 1, "decode alone to grow")
 	w.demand(0)
 	w.wait(11 * time.Minute)

@@ -127,7 +127,7 @@ func TestOnlyKubernetesSettlesTheEngineAndImage(t *testing.T) {
 func TestTheHashIsTheSameInEveryRelease(t *testing.T) {
 	s := parse[v1alpha1.Settings](t, `{source: 'hf://a/b', servedName: x, engine: {type: vllm, args: [a], env: [{name: A, value: b}]}, nodes: 2,
 		resources: {limits: {memory: 1024Mi}}, storage: {size: 1Gi}, podTemplate: {spec: {nodeName: node}}, prefill: {replicas: 2}, routing: {precise: true}}`)
-	if got := hash(&s); got != "HASH" {
+	if got := hash(&s); got != "4d463b92bd" {
 		t.Errorf("the hash is %s, of %s", got, encode(identity(&s)))
 	}
 }

@@ -3,16 +3,16 @@ package plan
 import (
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// firstSet is cmp.Or for types that are not comparable.
+// firstSet is cmp.Or for types that are not comparable. An empty list is not set, since it is not stored.
 func firstSet[T any](value, fallback T) T {
-	if reflect.ValueOf(&value).Elem().IsZero() {
+	var zero T
+	if same(value, zero) {
 		return fallback
 	}
 	return value
