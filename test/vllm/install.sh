@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Installs vLLM's own wheel over a CPU build of PyTorch, without the libraries that only a GPU needs, and writes a tiny
+# model beside it.
+#
+#   test/vllm/install.sh DIR
+set -euo pipefail
+
+dir=$1 here=$(dirname "$0") version=0.35.0
+gpu_only='^(torch|pynv|flashinfer|apache-tvm|tilelang|nvidia|nvtx|fastsafe|instanttensor|quack|tokenspeed|humming)'
+[ "$(cat "$dir/.installed" 2>/dev/null)" = $version ] && exit
+
+manager=$(command -v micromamba mamba conda "$(dirname "$dir")/micromamba" | head -n 1) || true
+[ -n "$manager" ] || {
+  echo "this needs micromamba, mamba or conda" >&2
+  exit 1
+}
+echo "installing vLLM $version (about 4 GB)" >&2
+rm -rf "$dir"
+"$manager" create --quiet --yes --prefix "$dir" --override-channels --channel conda-forge python=3.13 pytorch-cpu=2.14 uv
+install=("$dir/bin/uv" pip install --quiet --native-tls --compile-bytecode --python "$dir/bin/python")
+"${install[@]}" --no-deps vllm==$version
+sed -n 's/^Requires-Dist: //p' "$dir"/lib/python3.13/site-packages/vllm-$version.dist-info/METADATA |
+  grep -v 'extra ==' | grep -viE "$gpu_only" >"$dir/requirements.txt"
+"${install[@]}" --requirements "$dir/requirements.txt"
+"$dir/bin/python" "$here/tiny_model.py" "$dir/tiny"
+echo $version >"$dir/.installed"
