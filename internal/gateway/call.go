@@ -94,6 +94,7 @@ var unknownRoute = &route{operation: "other"}
 
 func (c *call) begin(g *Gateway, w http.ResponseWriter, r *http.Request, to *route) {
 	c.Gateway, c.w, c.r, c.route = g, w, r, cmp.Or(to, unknownRoute)
+	g.traffic.active.Add(1)
 	c.engineID = newRequestID()
 	id := c.engineID
 	if given := first(r.Header["X-Request-Id"]); usableID(given) {
@@ -212,6 +213,7 @@ func (c *call) end() {
 	record.Input, record.Cached, record.Output = used.Input, used.Cached, used.Output
 	record.Duration = time.Since(record.Start)
 	c.options.Telemetry.Record(record, c.trace)
+	c.traffic.end(record.Start.Add(record.Duration))
 
 	c.streamMeter.Reset(meter.OpenAI, false)
 	c.callState = callState{}

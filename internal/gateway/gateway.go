@@ -3,6 +3,7 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"io"
 	"net/http"
@@ -67,9 +68,13 @@ type Gateway struct {
 	urgent chan struct{}
 	synced chan struct{}
 	// draining is closed by Drain.
-	draining    chan struct{}
-	drainOnce   sync.Once
+	draining  chan struct{}
+	drainOnce sync.Once
+	// stopping ends when Serve stops accepting.
+	stopping    context.Context
+	stop        context.CancelFunc
 	connections atomic.Int64
+	traffic     traffic
 }
 
 // New returns a Gateway. It starts no goroutine.
@@ -89,6 +94,7 @@ func New(options Options) *Gateway {
 		synced:      make(chan struct{}),
 		draining:    make(chan struct{}),
 	}
+	g.stopping, g.stop = context.WithCancel(context.Background())
 	g.view = newView(&g.options)
 	options.Telemetry.Observe(g.state)
 	return g
@@ -112,7 +118,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// The namespaces "ui" and "v1" are legal, so a path of a Model that exists is never a handler's.
 	if to.route == nil || to.name != "" && g.view.model(to.namespace, to.name) == nil {
 		if handler := g.handlerFor(r.URL.Path); handler != nil {
-			handler.ServeHTTP(w, r)
+			g.serveOther(handler, w, r)
 			return
 		}
 	}

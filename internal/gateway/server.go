@@ -2,13 +2,13 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,7 +20,9 @@ const (
 	// stallTimeout is for taking one write of the answer.
 	stallTimeout = time.Minute
 	// idleTimeout is above that of common load balancers, so that they close first.
-	idleTimeout    = 620 * time.Second
+	idleTimeout = 620 * time.Second
+	// lingerTime is how long a gateway that is shutting down keeps idle connections after its last request.
+	lingerTime     = time.Second
 	maxHeaderBytes = 64 << 10
 )
 
@@ -41,16 +43,47 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 
-	stopped := make(chan error, 1)
 	cancel := context.AfterFunc(ctx, func() {
 		g.Drain()
-		stopped <- server.Shutdown(context.WithoutCancel(ctx))
+		g.stop()
+		_ = listener.Close()
 	})
 	defer cancel()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(listener); ctx.Err() == nil {
 		return err
 	}
-	return <-stopped
+	// Closing a connection that has just been used would race with the client's next request, which is not retried.
+	for g.connections.Load() > 0 && !g.traffic.quietFor(lingerTime) {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return server.Shutdown(context.WithoutCancel(ctx))
+}
+
+// traffic knows whether the gateway is in use.
+type traffic struct {
+	active atomic.Int64
+	// ended is when the last request did, in Unix nanoseconds.
+	ended atomic.Int64
+}
+
+func (t *traffic) end(now time.Time) {
+	t.ended.Store(now.UnixNano())
+	t.active.Add(-1)
+}
+
+func (t *traffic) quietFor(d time.Duration) bool {
+	return t.active.Load() == 0 && time.Since(time.Unix(0, t.ended.Load())) > d
+}
+
+// serveOther runs one of Options.Handlers. A page's feed of updates never ends by itself, so it is ended on shutdown.
+func (g *Gateway) serveOther(handler http.Handler, w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(g.stopping, cancel)()
+		r = r.WithContext(ctx)
+	}
+	handler.ServeHTTP(w, r)
 }
 
 // Drain fails /readyz and asks each client to close its connection after its next answer. Requests are still served.
@@ -60,8 +93,7 @@ func (g *Gateway) countConnection(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		if g.connections.Add(1) > int64(g.options.Limits.Connections) {
-			// Closing a TLS connection can wait on the peer, and this runs in the loop that accepts.
-			go conn.Close()
+			_ = conn.Close()
 		}
 	case http.StateClosed, http.StateHijacked:
 		g.connections.Add(-1)
