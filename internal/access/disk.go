@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -27,7 +28,7 @@ var (
 // disk keeps counters and usage through a restart of recua up. It is a usage.Archive.
 type disk struct{ db *bbolt.DB }
 
-// openDisk also drops what has expired, and returns the quota windows that are still open.
+// openDisk also returns the quota windows that are still open.
 func openDisk(dir string, now time.Time) (*disk, []quota.Reading, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, nil, err
@@ -37,17 +38,11 @@ func openDisk(dir string, now time.Time) (*disk, []quota.Reading, error) {
 		return nil, nil, fmt.Errorf("opening the usage records in %s: %w", dir, err)
 	}
 	var open []quota.Reading
-	err = db.Update(func(tx *bbolt.Tx) error {
-		if err := retain(tx, quotaBucket, func(c quota.Counter, s quota.State) bool {
-			if s.Ends > now.UnixMilli() {
-				open = append(open, quota.Reading{Counter: c, State: s})
-			}
-			return s.Ends > now.UnixMilli()
-		}); err != nil {
-			return err
+	err = db.Update(func(tx *bbolt.Tx) (err error) {
+		if _, err = tx.CreateBucketIfNotExists(usageBucket); err == nil {
+			open, err = openWindows(tx, now)
 		}
-		oldest := usage.Day(now.Add(-usage.Retention))
-		return retain(tx, usageBucket, func(s usage.Subject, _ usage.Totals) bool { return s.Day >= oldest })
+		return err
 	})
 	if err != nil {
 		_ = db.Close()
@@ -56,28 +51,26 @@ func openDisk(dir string, now time.Time) (*disk, []quota.Reading, error) {
 	return &disk{db}, open, nil
 }
 
-// retain makes sure that the bucket exists, and deletes the entries that keep refuses.
-func retain[K, V any](tx *bbolt.Tx, name []byte, keep func(K, V) bool) error {
-	bucket, err := tx.CreateBucketIfNotExists(name)
+// openWindows returns the quota windows that are still open, and deletes the others.
+func openWindows(tx *bbolt.Tx, now time.Time) (open []quota.Reading, _ error) {
+	bucket, err := tx.CreateBucketIfNotExists(quotaBucket)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var expired [][]byte
-	if err := bucket.ForEach(func(k, v []byte) error {
-		key, value, err := decode[K, V](k, v)
-		if err == nil && !keep(key, value) {
-			expired = append(expired, k)
+	var ended [][]byte
+	err = bucket.ForEach(func(k, v []byte) error {
+		counter, state, err := decode[quota.Counter, quota.State](k, v)
+		if state.Ends > now.UnixMilli() {
+			open = append(open, quota.Reading{Counter: counter, State: state})
+		} else {
+			ended = append(ended, k)
 		}
 		return err
-	}); err != nil {
-		return err
+	})
+	for _, k := range ended {
+		err = errors.Join(err, bucket.Delete(k))
 	}
-	for _, k := range expired {
-		if err := bucket.Delete(k); err != nil {
-			return err
-		}
-	}
-	return nil
+	return open, err
 }
 
 func decode[K, V any](k, v []byte) (key K, value V, err error) {

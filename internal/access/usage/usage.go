@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Retention is how long a day's records are kept.
+// Retention is how long a day's records are kept in memory and in Valkey. On disk they are kept for good.
 const Retention = 400 * 24 * time.Hour
 
 // Subject is what a record is about. A field that was summed over is empty.
