@@ -116,6 +116,7 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 		newBackup(a),
 		newRestore(a),
 		newEngine(a),
+		newCache(a),
 	)
 
 	addGroup(root, "Kubernetes:")

@@ -105,7 +105,7 @@ func choose(names []string, w wish) (choice, error) {
 	}
 	switch {
 	case c.format == source.GGUF:
-		return chooseGGUF(c, byFormat[c.format], filter(names, isProjector), w.quant)
+		return chooseGGUF(c, byFormat[c.format], names, w.quant)
 	case c.format != "":
 		return chooseFolder(c, byFormat[c.format], names)
 	case w.named != "":
@@ -135,7 +135,7 @@ func shards(name string) []string {
 	return all
 }
 
-func chooseGGUF(c choice, models, projectors []string, quant string) (choice, error) {
+func chooseGGUF(c choice, models, names []string, quant string) (choice, error) {
 	candidates := models
 	if quant != "" {
 		tag := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(quant) + `\.gguf$`)
@@ -150,7 +150,7 @@ func chooseGGUF(c choice, models, projectors []string, quant string) (choice, er
 		}
 	}
 	c.main = c.files[0]
-	if c.projector = projectorFor(c.main, models, projectors); c.projector != "" {
+	if c.projector = projectorFor(c.main, names); c.projector != "" {
 		c.files = append(c.files, c.projector)
 	}
 	return c, nil
@@ -160,11 +160,12 @@ var quantSuffix = regexp.MustCompile(`(?i)[-._](ud-)?(i?q\d\w*|tq\d\w*|b?fp?\d\d
 
 // projectorFor returns the image projector of a model. In a folder of several models a projector must name its own,
 // because an engine that is given another's does not start.
-func projectorFor(main string, models, projectors []string) string {
+func projectorFor(main string, names []string) string {
+	projectors := filter(names, isProjector)
 	stem := func(name string) string {
 		return strings.ToLower(quantSuffix.ReplaceAllString(path.Base(unsharded(name)), ""))
 	}
-	if slices.ContainsFunc(models, func(other string) bool { return stem(other) != stem(main) }) {
+	if slices.ContainsFunc(names, func(other string) bool { return formatOf(other) == source.GGUF && stem(other) != stem(main) }) {
 		projectors = filter(projectors, func(name string) bool { return strings.Contains(strings.ToLower(name), stem(main)) })
 	}
 	if len(projectors) == 0 {

@@ -52,7 +52,8 @@ func (f *fetcher) build(ctx context.Context, key string, l *listing) (manifest, 
 	}
 	if _, err := locate(filepath.Join(dir, "files"), wish{formats: anyFormat, named: l.named}); Reason(err) == ReasonFormat {
 		// A login page in place of the file must not be served from the cache ever after.
-		return manifest{}, errors.Join(err, os.RemoveAll(dir))
+		_ = os.RemoveAll(dir)
+		return manifest{}, err
 	}
 	if err := writeJSON(filepath.Join(dir, "manifest.json"), m); err != nil {
 		return manifest{}, err
