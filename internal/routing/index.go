@@ -1,6 +1,9 @@
 package routing
 
-import "sort"
+import (
+	"sort"
+	"time"
+)
 
 // index holds the blocks that were sent to one endpoint, in order of last use. A prompt is stored from its end to its
 // start, so a block is never older than one that follows it: what the index has of any prompt is a prefix.
@@ -19,18 +22,40 @@ type entry struct {
 	used       int64
 	prev, next int32
 	weight     int32
+	// heat is about how many running requests used the block at the time of its last use.
+	heat float32
+	at   time.Duration
 }
 
 // match returns how many of the blocks are held with at most the given age.
 func (x *index) match(blocks []Block, maxAge int64) int {
-	fresh := func(i int) bool {
-		age, ok := x.age(blocks[i].Key)
+	return leading(blocks, func(key uint64) bool {
+		age, ok := x.age(key)
 		return ok && age <= maxAge
-	}
-	if len(blocks) == 0 || !fresh(0) {
+	})
+}
+
+// moment is the present, and how long a request lasts.
+type moment struct{ now, life time.Duration }
+
+func (e *entry) heatAt(m moment) float32 {
+	return e.heat * float32(m.life) / float32(m.life+m.now-e.at)
+}
+
+// hot returns how many of the blocks have at least the given heat.
+func (x *index) hot(blocks []Block, heat float32, m moment) int {
+	return leading(blocks, func(key uint64) bool {
+		slot, ok := x.slots[key]
+		return ok && x.entries[slot].heatAt(m) >= heat
+	})
+}
+
+// leading counts the blocks for which holds is true, given that those come first.
+func leading(blocks []Block, holds func(key uint64) bool) int {
+	if len(blocks) == 0 || !holds(blocks[0].Key) {
 		return 0
 	}
-	return 1 + sort.Search(len(blocks)-1, func(i int) bool { return !fresh(i + 1) })
+	return 1 + sort.Search(len(blocks)-1, func(i int) bool { return !holds(blocks[i+1].Key) })
 }
 
 // age is the weight that was added since the block was last used.
@@ -43,7 +68,7 @@ func (x *index) age(key uint64) (int64, bool) {
 }
 
 // store marks the blocks as just used, of which the engine had to write fresh weight, and keeps within both limits.
-func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int) {
+func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int, m moment) {
 	if x.slots == nil {
 		x.slots, x.entries = map[uint64]int32{}, make([]entry, 1, 64)
 	}
@@ -61,6 +86,7 @@ func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int) {
 		newest := x.entries[0].next
 		e := &x.entries[slot]
 		e.used, e.prev, e.next = x.written, 0, newest
+		e.heat, e.at = e.heatAt(m)+1, m.now
 		x.entries[newest].prev, x.entries[0].next = slot, slot
 	}
 }
@@ -88,6 +114,22 @@ func (x *index) trim(maxWeight int64, maxEntries int) {
 		x.weight -= int64(e.weight)
 		e.next, x.free = x.free, slot
 	}
+}
+
+// shrink gives memory back when the index has grown to far more than maxEntries.
+func (x *index) shrink(maxEntries int) {
+	if len(x.entries) <= maxEntries+maxEntries/4+1 {
+		return
+	}
+	x.trim(x.weight, maxEntries)
+	slots, entries := make(map[uint64]int32, len(x.slots)), make([]entry, 1, len(x.slots)+1)
+	for slot := x.entries[0].next; slot != 0; slot = x.entries[slot].next {
+		e, at := x.entries[slot], int32(len(entries))
+		e.prev, e.next = at-1, 0
+		entries[at-1].next, entries[0].prev = at, at
+		slots[e.key], entries = at, append(entries, e)
+	}
+	x.slots, x.entries, x.free = slots, entries, 0
 }
 
 func (x *index) unlink(slot int32) {

@@ -11,6 +11,8 @@ import (
 type Request struct {
 	// Prompt may be nil. It must not change while a lease waits; it may serve several attempts and pools.
 	Prompt *Prompt
+	// Exact is set in precise mode.
+	Exact Exact
 	// Adapter sends the request to endpoints that hold it, if there are any.
 	Adapter string
 	// Caller is who shares the queue fairly with other callers.
@@ -46,22 +48,29 @@ type Lease struct {
 	canary  bool
 
 	// While it waits.
-	flow *flow
-	due  time.Duration
+	waits bool
+	flow  *flow
+	due   time.Duration
 
-	replica  *replica
-	endpoint *Endpoint
-	active   bool
-	size     int
-	tokens   int
-	uncached int
-	// prefill is the part of uncached that still counts as load.
-	prefill int
+	replica                *replica
+	endpoint               *Endpoint
+	active                 bool
+	offloaded              bool
+	size, tokens, uncached int
+	// hot counts the leading tokens that so many requests share that more endpoints should hold them.
+	hot int
+	// home is the first block that no endpoint is known to hold, by which gateways agree where a new prefix goes.
+	home uint64
+	// work is what the lease now adds to the endpoint's load, and charged what it took from its caller's share.
+	work    Work
 	charged float64
-	queued  time.Duration
-	started time.Duration
-	first   time.Duration
-	decodes bool
+
+	// The rest is kept to learn from: the endpoint's state at the start and at the first token.
+	queued, started, first time.Duration
+	decodes                bool
+	probe                  probe
+	found, firstWork       Work
+	ahead, mark, firstDone float64
 }
 
 // Acquire picks an endpoint, and waits in the queue while all are full or there is none. After a nil error the lease
@@ -108,34 +117,71 @@ func (p *Pool) Submit(request *Request, l *Lease, notify func(error)) (waits boo
 	now := p.clock.Now()
 	l.queued, l.canary = now, p.drawCanary()
 	l.tokens = int(float64(l.size) * p.traffic.tokensPerByte())
-	best := p.pick(l, now)
-	if best.replica != nil {
-		p.grant(l, best, now)
-		return false, nil
+	if request.Exact != nil {
+		l.tokens = request.Exact.Tokens()
 	}
-	l.uncached = best.uncached
-	l.due = now + time.Duration(ageing*float64(l.uncached)*p.traffic.secondsPerToken()*float64(time.Second))
-	if notify == nil && l.wake == nil {
-		l.wake = make(chan error, 1)
+	p.survey(l, now)
+	if p.queue.len == 0 {
+		if best := p.pick(l, now, true); best.replica != nil && best.hold <= 0 {
+			p.grant(l, best, now)
+			return false, nil
+		}
 	}
-	if !p.queue.push(l, p.maxQueue) {
+	return p.enqueue(l, now)
+}
+
+// enqueue lets l take its turn among those that wait, which may be at once.
+func (p *Pool) enqueue(l *Lease, now time.Duration) (waits bool, err error) {
+	p.surveyed = nil
+	l.due = now + seconds(ageing*float64(work(l.uncached, l.tokens))*p.traffic.perToken())
+	p.queue.push(l)
+	p.drain(now)
+	for p.queue.len > p.maxQueue && l.flow != nil {
+		p.queue.shed(l)
+	}
+	if l.flow == nil && !l.active {
 		return false, ErrQueueFull
 	}
-	return true, nil
+	if l.waits = !l.active; l.waits && l.notify == nil && l.wake == nil {
+		l.wake = make(chan error, 1)
+	}
+	return l.waits, nil
 }
 
 func (p *Pool) grant(l *Lease, c choice, now time.Duration) {
 	r := c.replica
-	l.replica, l.endpoint, l.active, l.started = r, r.Endpoint, true, now
-	l.uncached, l.prefill = c.uncached, c.uncached
-	r.own.add(Work{Running: 1, Prefill: l.prefill, Context: l.tokens})
+	l.replica, l.endpoint, l.active, l.started, l.uncached = r, r.Endpoint, true, now, c.uncached
+	l.work = p.adds(l, c)
+	l.ahead = p.ahead(r, now)
+	r.own = r.own.plus(l.work, 1)
+	r.uncached += l.uncached
+	r.backlog.sent += float64(l.work.Prefill)
+	l.found, l.mark = r.load(), r.backlog.sent
 	p.running++
 	p.picks++
 	r.picked = p.picks
-	if blocks := l.blocks(); len(blocks) > 0 && p.cacheAware() {
-		p.credit(r, blocks, c.matched)
+	var blocks []Block
+	if p.cacheAware() && len(l.blocks()) > 0 {
+		blocks, l.probe = l.blocks(), r.probe(l)
+		p.credit(r, blocks, now)
 	}
+	p.outbox.place(l, blocks, now)
 }
+
+// adds is the load that the request brings to an endpoint.
+func (p *Pool) adds(l *Lease, c choice) Work {
+	w := Work{Running: 1, Context: l.tokens, Prefill: 1}
+	if !p.offloads(c.replica, c.uncached) {
+		w.Prefill = max(work(c.uncached, l.tokens), 1)
+	}
+	if l.request.Streamed {
+		w.Awaited = w.Prefill
+	}
+	return w
+}
+
+// tokensIn estimates the tokens in the first n blocks of the prompt.
+func (l *Lease) tokensIn(n int) int { return l.tokens * int(end(l.blocks(), n)) / max(l.size, 1) }
 
 func (l *Lease) blocks() []Block {
 	if l.request.Prompt == nil {
@@ -145,11 +191,14 @@ func (l *Lease) blocks() []Block {
 }
 
 func (l *Lease) finishWait(err error) {
-	if l.notify != nil {
+	switch {
+	case !l.waits:
+		// Submit has not returned yet, and tells the outcome itself.
+	case l.notify != nil:
 		l.notify(err)
-		return
+	default:
+		l.wake <- err
 	}
-	l.wake <- err
 }
 
 // Endpoint is the endpoint as it was when the lease was granted. It must not be changed.
@@ -169,7 +218,7 @@ func (l *Lease) Offload() {
 	p := l.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.request.Streamed = false
+	l.offloaded = true
 	l.endPrefill()
 }
 
@@ -181,13 +230,23 @@ func (l *Lease) FirstToken() {
 	p := l.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l.decodes, l.first = true, p.clock.Now()
+	now, r := p.clock.Now(), l.replica
+	if p.ahead(r, now); l.work.Prefill > 0 {
+		r.backlog.done = l.mark
+	}
 	l.endPrefill()
+	l.decodes, l.first, l.firstWork, l.firstDone = true, now, r.load(), r.backlog.done
+	p.drain(now)
 }
 
 func (l *Lease) endPrefill() {
-	l.replica.own.Prefill -= l.prefill
-	l.prefill = 0
+	if l.work.Prefill == 0 {
+		return
+	}
+	r, ended := l.replica, Work{Prefill: l.work.Prefill, Awaited: l.work.Awaited}
+	r.own, l.work = r.own.plus(ended, -1), l.work.plus(ended, -1)
+	r.uncached -= l.uncached
+	l.pool.outbox.changed = true
 }
 
 // Release gives the place back. It does nothing for a lease that is not held, so it can be deferred.
@@ -199,12 +258,15 @@ func (l *Lease) Release(result Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.clock.Now()
-	l.active = false
 	l.endPrefill()
-	r.own.add(Work{Running: -1, Context: -l.tokens})
+	p.ahead(r, now)
+	if result.Input > 0 && !result.Failed {
+		p.learn(l, result, now)
+	}
+	l.active, r.own, p.outbox.changed = false, r.own.plus(l.work, -1), true
 	p.running--
+	p.lastUsed = now
 	p.judge(r, result, l.decodes, now)
-	p.traffic.learn(l, result, now)
 	p.queue.settle(l, result)
 	p.drain(now)
 	l.request, l.replica = Request{}, nil

@@ -8,12 +8,20 @@ import (
 	"recua.dev/recua/api/v1alpha1"
 )
 
-// choice is an endpoint for a request. Without a replica the request must wait, and uncached is still an estimate.
+const (
+	// A prefix is hot when one endpoint runs hotUsers requests with it, plus hotShare of an endpoint's mean load. The turns
+	// of one conversation follow each other, so they never make it so.
+	hotUsers = 2
+	hotShare = 0.25
+	// neglectRounds is how many of its turns an idle endpoint may miss.
+	neglectRounds = 4
+)
+
+// choice is an endpoint for a request. Without a replica, or with a positive hold in seconds, the request must wait.
 type choice struct {
-	replica  *replica
-	matched  int
-	uncached int
-	cost     float64
+	replica    *replica
+	uncached   int
+	cost, hold float64
 }
 
 func (p *Pool) cacheAware() bool {
@@ -69,66 +77,87 @@ func (p *Pool) demerit(l *Lease, r *replica, now time.Duration) int {
 	return demerit
 }
 
-func (p *Pool) pick(l *Lease, now time.Duration) choice {
-	best, rank := choice{uncached: l.tokens}, math.MaxInt
+// survey finds how much of the prompt any endpoint holds, and how much of it is hot.
+func (p *Pool) survey(l *Lease, now time.Duration) {
+	running := 0
+	for _, r := range p.replicas {
+		running += r.own.Running + r.peers.Running + r.foreign.Running
+	}
+	p.meanRunning = float64(running) / float64(max(len(p.replicas), 1))
+	l.uncached = l.tokens
+	blocks, longest, hot := l.blocks(), 0, 0
+	if !p.cacheAware() || len(blocks) == 0 {
+		return
+	}
+	heat, moment := float32(hotUsers+hotShare*p.meanRunning), p.moment(now)
+	for _, r := range p.replicas {
+		r.held = r.index.match(blocks, math.MaxInt64)
+		longest = max(longest, r.held)
+		if r.held > hot {
+			hot += r.index.hot(blocks[hot:r.held], heat, moment)
+		}
+	}
+	p.surveyed = l
+	l.hot, l.uncached = l.tokensIn(hot), l.tokens-l.tokensIn(longest)
+	l.home = blocks[min(longest, len(blocks)-1)].Key
+}
+
+// pick returns the best endpoint for l. A patient request may choose a full one, whose cache is worth the wait.
+func (p *Pool) pick(l *Lease, now time.Duration, patient bool) choice {
+	patient = patient && p.cacheAware() && l.request.Endpoint == ""
+	var best, neglected choice
+	rank := math.MaxInt
 	for _, r := range p.candidates(&l.request) {
 		demerit := p.demerit(l, r, now)
 		if demerit > rank || !l.request.admits(r) {
 			continue
 		}
 		if demerit < rank {
-			best, rank = choice{uncached: l.tokens}, demerit
+			best, neglected, rank = choice{}, choice{}, demerit
 		}
-		if p.full(r) {
+		if p.full(r) && !patient {
 			continue
 		}
-		c := p.weigh(l, r)
-		if best.replica == nil || c.cost < best.cost || c.cost == best.cost && r.picked < best.replica.picked {
+		c := p.weigh(l, r, now)
+		if c.beats(best) {
 			best = c
 		}
+		if p.neglected(r) && c.beats(neglected) {
+			neglected = c
+		}
 	}
+	// An endpoint that once looked slow gets a request that loses nothing there, or it could never show that it is not.
+	if neglected.replica != nil && neglected.uncached <= best.uncached && p.cacheAware() {
+		best = neglected
+	}
+	if best.replica != nil {
+		best.hold = p.holdFor(best.replica, best.uncached, now)
+	}
+	p.surveyed = nil
 	return best
 }
 
-func (p *Pool) weigh(l *Lease, r *replica) choice {
+func (c choice) beats(other choice) bool {
+	return other.replica == nil || c.cost < other.cost || c.cost == other.cost && c.replica.picked < other.replica.picked
+}
+
+func (p *Pool) neglected(r *replica) bool {
+	return p.picks-r.picked > neglectRounds*uint64(len(p.replicas)) && r.load().Running == 0
+}
+
+func (p *Pool) weigh(l *Lease, r *replica, now time.Duration) choice {
 	c := choice{replica: r, uncached: l.tokens}
 	switch p.policy {
 	case v1alpha1.RoutingRoundRobin:
 	case v1alpha1.RoutingLeastLoad:
-		c.cost = float64(r.own.Running)
+		c.cost = float64(r.load().Running)
 	default:
-		blocks := l.blocks()
-		c.matched = r.index.match(blocks, p.horizon(r))
-		c.uncached -= l.tokens * int(end(blocks, c.matched)) / max(l.size, 1)
-		c.cost = float64(r.own.Prefill+c.uncached) + float64(r.own.Running)*(float64(c.uncached)/4+p.traffic.output)
+		c.uncached = p.uncached(l, r)
+		c.cost = p.delay(l, r, c.uncached, now)
+		if p.full(r) {
+			// The longer a place has failed to come free, the longer it is likely to take.
+			c.cost += firstTokenWeight * (now - l.queued).Seconds()
+		}
 	}
 	return c
-}
-
-func (p *Pool) redrain() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.drain(p.clock.Now())
-}
-
-// drain grants what it can of the queue, in the queue's order.
-func (p *Pool) drain(now time.Duration) {
-	if p.queue.len == 0 {
-		return
-	}
-	p.queue.rewind()
-	for slices.ContainsFunc(p.replicas, func(r *replica) bool { return !p.full(r) }) {
-		l := p.queue.next()
-		if l == nil {
-			return
-		}
-		best := p.pick(l, now)
-		if best.replica == nil {
-			p.queue.skip(l)
-			continue
-		}
-		p.queue.serve(l, p.traffic.output)
-		p.grant(l, best, now)
-		l.finishWait(nil)
-	}
 }

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/demand"
 )
@@ -50,6 +48,8 @@ type Endpoint struct {
 	// Concurrency is how many requests it runs at once, and CacheTokens the size of its cache. 0 means unknown.
 	Concurrency int
 	CacheTokens int64
+	// Decodes is true when a prefill replica computes the long prompts for it.
+	Decodes bool
 	// Target is the caller's own, such as a pool of connections. It comes back with each lease.
 	Target any
 }
@@ -63,6 +63,7 @@ type Pool struct {
 	policy         v1alpha1.RoutingPolicy
 	maxConcurrency int
 	maxQueue       int
+	splitThreshold int
 	canary         v1alpha1.Canary
 	canaryCredit   int32
 	replicas       []*replica
@@ -71,6 +72,14 @@ type Pool struct {
 	traffic        traffic
 	running        int
 	picks          uint64
+	lastUsed       time.Duration
+	// surveyed is the request that the endpoints' held counts are for, until its pick.
+	surveyed               *Lease
+	meanRunning, meanChurn float64
+	peers                  map[string]peer
+	outbox                 outbox
+	// alarm is when the earliest pending timer looks at the queue again.
+	alarm time.Duration
 }
 
 // NewPool returns an empty pool with the default settings. A nil clock means the real one.
@@ -78,7 +87,7 @@ func NewPool(role v1alpha1.Role, clock Clock) *Pool {
 	if clock == nil {
 		clock = wallClock{start: time.Now()}
 	}
-	return &Pool{clock: clock, role: role, maxQueue: DefaultMaxQueue, byName: map[string]*replica{}, traffic: newTraffic()}
+	return &Pool{clock: clock, role: role, maxQueue: DefaultMaxQueue, byName: map[string]*replica{}, peers: map[string]peer{}, traffic: newTraffic()}
 }
 
 // Configure applies a Model's settings. The canary may be nil.
@@ -91,6 +100,9 @@ func (p *Pool) Configure(routing v1alpha1.Routing, canary *v1alpha1.Canary) {
 	}
 	if routing.MaxQueue != nil {
 		p.maxQueue = int(*routing.MaxQueue)
+	}
+	if routing.SplitThreshold != nil {
+		p.splitThreshold = int(*routing.SplitThreshold)
 	}
 	if canary != nil {
 		p.canary = *canary
@@ -106,9 +118,12 @@ func (p *Pool) Set(e Endpoint) {
 	r := p.byName[e.Name]
 	if r == nil || r.Instance != e.Instance {
 		p.remove(e.Name)
-		r = &replica{seed: xxh3.HashString(e.Name), trust: 1}
+		r = newReplica(e.Name)
 		p.replicas = append(p.replicas, r)
 		p.byName[e.Name] = r
+		for _, other := range p.replicas {
+			other.index.shrink(p.entriesEach())
+		}
 	}
 	r.Endpoint = &e
 	p.drain(p.clock.Now())
@@ -138,6 +153,13 @@ func (p *Pool) Len() int {
 	return len(p.replicas)
 }
 
+// UsedWithin says whether a request runs, or has ended within the given time.
+func (p *Pool) UsedWithin(d time.Duration) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.running > 0 || p.picks > 0 && p.clock.Now()-p.lastUsed < d
+}
+
 // FailWaiting ends the wait of every queued request with err.
 func (p *Pool) FailWaiting(err error) {
 	p.mu.Lock()
@@ -149,8 +171,8 @@ func (p *Pool) FailWaiting(err error) {
 func (p *Pool) RetryAfter() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	seconds := p.traffic.duration * float64(p.queue.len+1) / float64(max(p.running, 1)) / 2
-	return time.Duration(min(1+seconds, 60)) * time.Second
+	wait := p.traffic.duration * float64(p.queue.len+1) / float64(max(p.running, 1)) / 2
+	return time.Duration(min(1+wait, 60)) * time.Second
 }
 
 // Load is what this gateway has put on a pool.
@@ -175,9 +197,9 @@ func (p *Pool) Load() Load {
 		load.Replicas = append(load.Replicas, demand.Replica{
 			Name:          r.Name,
 			Running:       r.own.Running,
-			PrefillTokens: r.own.Prefill,
+			PrefillTokens: r.uncached,
 			CachedTokens:  int(float64(min(r.index.weight, p.horizon(r))) * p.traffic.tokensPerByte()),
-			KVUsage:       r.kvUsage,
+			KVUsage:       r.engine.KVUse,
 		})
 	}
 	return load

@@ -9,7 +9,7 @@ import (
 
 const (
 	// ageing is for how many times the length of its own prefill a request lets later, shorter ones go first.
-	ageing = 8
+	ageing = 16
 	// outputWeight is what an output token counts for against a prompt token in a caller's share.
 	outputWeight = 2
 )
@@ -50,12 +50,8 @@ func keyOf(l *Lease) flowKey {
 	return key
 }
 
-// push adds l, in the place of another when the queue is at its limit. It says whether there was a place.
-func (q *queue) push(l *Lease, limit int) bool {
+func (q *queue) push(l *Lease) {
 	key := keyOf(l)
-	if q.len >= limit && !q.shedFor(key) {
-		return false
-	}
 	f := q.byKey[key]
 	if f == nil {
 		if q.byKey == nil {
@@ -70,28 +66,23 @@ func (q *queue) push(l *Lease, limit int) bool {
 	at := sort.Search(len(f.waiting), func(i int) bool { return f.waiting[i].due > l.due })
 	f.waiting, l.flow = slices.Insert(f.waiting, at, l), f
 	q.len++
-	return true
 }
 
-// shedFor refuses the last request of the longest flow of the lowest priority, if that has a worse claim than key.
-func (q *queue) shedFor(key flowKey) bool {
-	var worst *flow
+// shed refuses the request with the worst claim: of the lowest priority, from the caller with the most waiting. Among
+// equals that is the newcomer.
+func (q *queue) shed(newcomer *Lease) {
+	worst := newcomer.flow
 	for _, f := range q.flows {
-		if len(f.waiting) > 0 && (worst == nil || f.rank > worst.rank || f.rank == worst.rank && len(f.waiting) > len(worst.waiting)) {
+		if len(f.waiting) > 0 && (f.rank > worst.rank || f.rank == worst.rank && len(f.waiting) > len(worst.waiting)) {
 			worst = f
 		}
 	}
-	own := 0
-	if f := q.byKey[key]; f != nil {
-		own = len(f.waiting)
+	victim := newcomer
+	if worst != newcomer.flow {
+		victim = worst.waiting[len(worst.waiting)-1]
 	}
-	if worst == nil || worst.rank < key.rank || worst.rank == key.rank && len(worst.waiting) <= own+1 {
-		return false
-	}
-	victim := worst.waiting[len(worst.waiting)-1]
 	q.remove(victim)
 	victim.finishWait(ErrQueueFull)
-	return true
 }
 
 func (q *queue) remove(l *Lease) {

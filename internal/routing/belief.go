@@ -1,0 +1,121 @@
+package routing
+
+import (
+	"cmp"
+	"math"
+	"time"
+)
+
+const (
+	// maxPoolEntries caps a pool's index at about 40 MB, and maxReplicaEntries one endpoint's part of it.
+	maxPoolEntries    = 1 << 19
+	maxReplicaEntries = 1 << 16
+	// defaultCacheTokens stands in for a size that the engine does not tell. Its reports then correct it.
+	defaultCacheTokens = 1 << 20
+	// leastTrust keeps the newest prompts credited whatever an engine reports.
+	leastTrust = 1.0 / 1024
+)
+
+// Exact knows what engines hold of one prompt from their own events.
+type Exact interface {
+	// Tokens is the length of the prompt.
+	Tokens() int
+	// Cached is how many of its leading tokens an endpoint holds, if that is known. It is called with the pool locked.
+	Cached(endpoint string) (tokens int, known bool)
+}
+
+// capacity is the size of the endpoint's cache, as a weight.
+func (p *Pool) capacity(r *replica) float64 {
+	return float64(cmp.Or(r.cacheTokens(), defaultCacheTokens)) / p.traffic.tokensPerByte()
+}
+
+// horizon is the age up to which a block is believed to be cached.
+func (p *Pool) horizon(r *replica) int64 { return int64(p.capacity(r) * r.trust) }
+
+// uncached estimates the tokens that r would have to compute.
+func (p *Pool) uncached(l *Lease, r *replica) int {
+	blocks := l.blocks()
+	if l.request.Exact != nil {
+		if tokens, known := l.request.Exact.Cached(r.Name); known {
+			// Events tell of a prompt only once it is computed. Until then the index has to.
+			pending := int64(float64(r.load().Prefill) / p.traffic.tokensPerByte())
+			return max(l.tokens-max(tokens, l.tokensIn(r.index.match(blocks, pending-1))), 0)
+		}
+	}
+	held := r.held
+	if p.surveyed != l {
+		held = r.index.match(blocks, math.MaxInt64)
+	}
+	if held == 0 {
+		return l.tokens
+	}
+	all := l.tokensIn(held)
+	if age, _ := r.index.age(blocks[held-1].Key); age <= p.horizon(r) {
+		return l.tokens - all
+	}
+	// Blocks past the horizon count half: trying them costs little, and is the only way to learn that they last.
+	return l.tokens - (all+l.tokensIn(r.index.match(blocks[:held], p.horizon(r))))/2
+}
+
+// credit records that the endpoint will now hold the blocks.
+func (p *Pool) credit(r *replica, blocks []Block, now time.Duration) {
+	fresh := int64(end(blocks, len(blocks)) - end(blocks, r.index.match(blocks, math.MaxInt64)))
+	r.index.store(blocks, fresh, int64(p.capacity(r)), p.entriesEach(), p.moment(now))
+	if fresh == 0 {
+		return
+	}
+	// Churn remembers about as far back as it takes to write half of all the caches anew.
+	share, count := float64(fresh)/p.capacity(r), float64(len(p.replicas))
+	fade := max(1-2*share/count, 0)
+	r.churn += share
+	p.meanChurn = 0
+	for _, other := range p.replicas {
+		other.churn *= fade
+		p.meanChurn += other.churn / count
+	}
+}
+
+func (p *Pool) entriesEach() int { return min(maxReplicaEntries, 1+maxPoolEntries/len(p.replicas)) }
+
+func (p *Pool) moment(now time.Duration) moment {
+	return moment{now: now, life: seconds(cmp.Or(p.traffic.duration, 1)) + 1}
+}
+
+// probe is the oldest part of a prompt that the index had for an endpoint. The engine's report says whether it was
+// still there, and so whether blocks of that age are.
+type probe struct {
+	age int64
+	// needs is the share of the prompt that must have been cached for most of the part to be.
+	needs float64
+}
+
+func (r *replica) probe(l *Lease) probe {
+	blocks := l.blocks()
+	held := r.index.match(blocks, math.MaxInt64)
+	if held == 0 {
+		return probe{}
+	}
+	age, _ := r.index.age(blocks[held-1].Key)
+	from, to := end(blocks, r.index.match(blocks, age/2)), end(blocks, held)
+	// A small part is lost in the difference between bytes and tokens.
+	if int(to-from) < max(l.size/4, 2*minBlock) {
+		return probe{}
+	}
+	return probe{age: age, needs: float64(from+to) / 2 / float64(l.size)}
+}
+
+// correct moves the horizon towards the age at which hits turn into misses.
+func (p *Pool) correct(l *Lease, cachedShare float64) {
+	const step = 1.1
+	if l.probe.age == 0 {
+		return
+	}
+	r := l.replica
+	at := float64(l.probe.age) / p.capacity(r)
+	switch hit := cachedShare >= l.probe.needs; {
+	case hit && at > r.trust:
+		r.trust = min(r.trust*step, at, 1)
+	case !hit && at <= r.trust:
+		r.trust = max(r.trust/step, at/step, leastTrust)
+	}
+}
