@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"recua.dev/recua/internal/launcher"
+	"recua.dev/recua/internal/runtime/kube"
 	"recua.dev/recua/internal/sim"
 )
 
@@ -45,6 +46,8 @@ func internalCommand(name string) func(ctx context.Context, args []string) error
 		return launcher.Main
 	case "sim":
 		return sim.Run
+	case kube.NodeCacheCommand:
+		return kube.TendNodeCache
 	}
 	return nil
 }
@@ -119,7 +122,12 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 		newCache(a),
 	)
 
-	addGroup(root, "Kubernetes:")
+	addGroup(root, "Kubernetes:",
+		newInstall(a),
+		newUninstall(a),
+		newController(),
+		newClusterGateway(),
+	)
 
 	root.AddCommand(
 		newDoctor(a),
