@@ -24,7 +24,6 @@ import (
 	"recua.dev/recua/internal/plan"
 	"recua.dev/recua/internal/runtime"
 	"recua.dev/recua/internal/runtime/kube"
-	"recua.dev/recua/internal/telemetry"
 	"recua.dev/recua/internal/trust"
 	"recua.dev/recua/internal/version"
 )
@@ -98,6 +97,7 @@ func Controller(ctx context.Context, configFile string) error {
 			close(synced)
 		}
 	}()
+	slog.Info("starting", "version", version.Version)
 	return mgr.Start(ctx)
 }
 
@@ -117,12 +117,6 @@ func wireCluster(ctx context.Context, mgr manager.Manager, config ControllerConf
 			Cluster: cluster, CleanUp: cluster.CleanUp,
 		}),
 		runtime.Setup(mgr, backend, runtime.Options{Root: options.Root, KeepFailed: true, PlacementTimeout: config.PlacementTimeout.Or(0)}),
-		// Only the leader reports the Models, or sums over pods would count each twice.
-		mgr.Add(manager.RunnableFunc(func(context.Context) error {
-			slog.Info("leading", "version", version.Version)
-			telemetry.RegisterState(mgr.GetCache())
-			return nil
-		})),
 	)
 }
 
