@@ -15,15 +15,16 @@ import (
 
 const collectTimeout = 5 * time.Second
 
+// The label is not "namespace", which Prometheus gives to the namespace of the pod that it scrapes.
 var (
 	modelsDesc = prometheus.NewDesc("recua_model_phase", "1 for the phase that a Model is in.",
-		[]string{"namespace", "model", "phase"}, nil)
+		[]string{"model_namespace", "model", "phase"}, nil)
 	desiredDesc = prometheus.NewDesc("recua_replicas_desired", "Replicas that the spec or the autoscaler wants.",
-		[]string{"namespace", "model", "role"}, nil)
+		[]string{"model_namespace", "model", "role"}, nil)
 	replicasDesc = prometheus.NewDesc("recua_replicas", "Replicas that exist, by phase.",
-		[]string{"namespace", "model", "role", "phase"}, nil)
+		[]string{"model_namespace", "model", "role", "phase"}, nil)
 	operationsDesc = prometheus.NewDesc("recua_operations", "Operations that exist, by type and phase.",
-		[]string{"namespace", "model", "type", "phase"}, nil)
+		[]string{"model_namespace", "model", "type", "phase"}, nil)
 )
 
 // collector counts objects in the cache at each scrape, so that no series outlives its Model.
