@@ -18,6 +18,7 @@ import (
 	"recua.dev/recua/internal/dashboard"
 	"recua.dev/recua/internal/demand"
 	"recua.dev/recua/internal/gateway"
+	"recua.dev/recua/internal/routing/mesh"
 	"recua.dev/recua/internal/telemetry"
 	"recua.dev/recua/internal/trust"
 )
@@ -27,6 +28,7 @@ type front struct {
 	gateway   *gateway.Gateway
 	access    *access.Service
 	telemetry *telemetry.Telemetry
+	mesh      *mesh.Mesh
 	// peer holds the routes of the peer port, and peerToken guards them.
 	peer      *http.ServeMux
 	peerToken string
@@ -75,6 +77,9 @@ func newFront(ctx context.Context, o frontOptions) (_ *front, err error) {
 	}
 	f.gateway = gateway.New(g)
 
+	f.mesh = mesh.New(f.gateway, o.gateways, f.peerToken)
+
+	f.peer.Handle(mesh.Path, f.mesh)
 	f.peer.Handle(demand.Path, demand.Handler(f.gateway))
 	f.peer.Handle(telemetry.StatsPath, f.gateway.StatsHandler())
 	f.peer.Handle(usage.PeerPath, f.access.PeerHandler())
@@ -91,6 +96,10 @@ func (f *front) watch(ctx context.Context, informers cache.Cache) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return f.gateway.Watch(ctx, informers) })
+	group.Go(func() error {
+		f.mesh.Run(ctx)
+		return nil
+	})
 	f.access.Run(ctx)
 	return group.Wait()
 }

@@ -3,7 +3,6 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -43,7 +42,7 @@ type Size int64
 func (s *Size) Set(value string) error {
 	quantity, err := resource.ParseQuantity(value)
 	if err != nil || quantity.Sign() < 0 {
-		return fmt.Errorf("write a size as 512Mi or 24Gi")
+		return errors.New("write a size as 512Mi or 24Gi")
 	}
 	*s = Size(quantity.Value())
 	return nil
@@ -83,7 +82,7 @@ func (o *GatewayOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ValkeyOutage, "valkey-outage", string(access.OutageLocal), "while Valkey is down: local (each gateway counts alone), allow (no limits) or deny (503)")
 	flags.DurationVar(&o.StaleAfter, "stale-after", 15*time.Minute, "how long known credentials work while the API server cannot be reached")
 	flags.Var(&o.MaxBody, "max-body", "the largest request body (default 64Mi)")
-	flags.Var(&o.MaxBuffered, "max-buffered", "the most bytes of request bodies held at once (default 1Gi)")
-	flags.IntVar(&o.MaxConnections, "max-connections", 0, "the most client connections (default 20000)")
+	flags.Var(&o.MaxBuffered, "max-buffered", "the most bytes of request bodies held at once (default 512Mi)")
+	flags.IntVar(&o.MaxConnections, "max-connections", 0, "the most client connections (default 16384)")
 	flags.BoolVar(&o.AccessLog, "access-log", true, "write one line of JSON for each request to standard output")
 }
