@@ -73,6 +73,9 @@ func (a *app) explain(err error) string {
 // markUsageErrors gives every fault in flags, arguments and command names the exit code of a usage error.
 func markUsageErrors(cmd *cobra.Command) {
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.HasSuffix(err.Error(), "?") {
+			return usageError{err}
+		}
 		return usagef("%w; see %s --help", err, cmd.CommandPath())
 	})
 	if cmd.HasSubCommands() && !cmd.Runnable() {
@@ -81,7 +84,7 @@ func markUsageErrors(cmd *cobra.Command) {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			for _, err := range []error{check(cmd, args), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()} {
 				if err != nil {
-					return usagef("%w; usage: %s", err, cmd.UseLine())
+					return usagef("%s; usage: %s", spellFlags(err.Error()), cmd.UseLine())
 				}
 			}
 			return nil
@@ -90,6 +93,16 @@ func markUsageErrors(cmd *cobra.Command) {
 	for _, child := range cmd.Commands() {
 		markUsageErrors(child)
 	}
+}
+
+// spellFlags rewords cobra's complaint about a group of flags of which none was given.
+func spellFlags(complaint string) string {
+	group, found := strings.CutPrefix(complaint, "at least one of the flags in the group [")
+	if !found {
+		return complaint
+	}
+	group, _, _ = strings.Cut(group, "]")
+	return "give at least one of --" + strings.ReplaceAll(group, " ", ", --")
 }
 
 func unknownCommand(cmd *cobra.Command, args []string) error {

@@ -70,6 +70,27 @@ func (r *role) String() string { return string(*r) }
 
 func (*role) Type() string { return "role" }
 
+// dryRunValue is a boolean that also takes kubectl's words.
+type dryRunValue bool
+
+func (d *dryRunValue) Set(text string) error {
+	word, err := oneOf(text, "true", "client", "server", "false", "none")
+	*d = word != "false" && word != "none"
+	return err
+}
+
+func (d *dryRunValue) String() string { return strconv.FormatBool(bool(*d)) }
+
+func (*dryRunValue) Type() string { return "bool" }
+
+func (*dryRunValue) IsBoolFlag() bool { return true }
+
+func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
+	cmd.Flags().VarPF((*dryRunValue)(dryRun), "dry-run", "", "check the change and show it, without making it").NoOptDefVal = "true"
+}
+
+func dryRunNote(dryRun bool) string { return strings.Join(when(dryRun, " (dry run)"), "") }
+
 // resourceFlags are the resources of each node.
 type resourceFlags struct {
 	cpu, memory, gpus *resource.Quantity

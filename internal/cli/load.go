@@ -23,12 +23,6 @@ func filesFlag(cmd *cobra.Command, files *[]string) {
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 }
 
-func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
-	cmd.Flags().BoolVar(dryRun, "dry-run", false, "check the change and show it, without making it")
-}
-
-func dryRunNote(dryRun bool) string { return strings.Join(when(dryRun, " (dry run)"), "") }
-
 // item is one object of a manifest, with the place that it came from.
 type item struct {
 	object *unstructured.Unstructured

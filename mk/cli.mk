@@ -1,0 +1,6 @@
+.PHONY: cli-reference
+
+generate: cli-reference
+
+cli-reference:
+	go run ./hack/clidoc
