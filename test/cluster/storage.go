@@ -99,9 +99,14 @@ func (c *Cluster) resize(ctx context.Context, claim *corev1.PersistentVolumeClai
 	report := func(state corev1.ClaimResourceStatus, condition corev1.PersistentVolumeClaimConditionType, message string) {
 		status.AllocatedResources = want
 		status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{corev1.ResourceStorage: state}
+		now := metav1.Now()
 		status.Conditions = []corev1.PersistentVolumeClaimCondition{{
-			Type: condition, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(), Message: message,
+			Type: condition, Status: corev1.ConditionTrue, LastProbeTime: now, LastTransitionTime: now, Message: message,
 		}}
+		if *claim.Spec.StorageClassName == ClassRemount {
+			// Only minutes of waiting show that a driver needs a remount, and this spares tests those minutes.
+			status.Conditions[0].LastTransitionTime.Time = now.Add(-time.Hour)
+		}
 	}
 	seen := status.AllocatedResources.Storage().Equal(*want.Storage())
 	switch {
@@ -126,7 +131,7 @@ func (c *Cluster) mounted(ctx context.Context, claim *corev1.PersistentVolumeCla
 		return false
 	}
 	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		if *claim.Spec.StorageClassName == ClassRemount && pod.CreationTimestamp.Before(&claim.Status.Conditions[0].LastTransitionTime) {
+		if *claim.Spec.StorageClassName == ClassRemount && pod.CreationTimestamp.Before(&claim.Status.Conditions[0].LastProbeTime) {
 			return false
 		}
 		return pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {

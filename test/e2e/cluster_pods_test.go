@@ -75,8 +75,9 @@ func TestNoRequestFailsWhilePodsControllerAndGatewaysAreReplaced(t *testing.T) {
 	}
 	testkit.Eventually(t, func() error {
 		var budget policyv1.PodDisruptionBudget
-		if err := r.Client.Get(t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: "m-serve"}, &budget); err != nil || budget.Status.DisruptionsAllowed != 1 {
-			return fmt.Errorf("the budget is %+v (%v)", budget.Status, err) //nolint:errorlint // err may be nil.
+		rig.Check(t, r.Client.Get(t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: "m-serve"}, &budget))
+		if budget.Status.DisruptionsAllowed != 1 {
+			return fmt.Errorf("the budget is %+v", budget.Status)
 		}
 		return evict(&pods[0])
 	})

@@ -131,15 +131,22 @@ func (b *Backend) growClaims(ctx context.Context, model *v1alpha1.Model, replica
 	claims, err := b.Claims(ctx, model)
 	for _, claim := range claims {
 		size := wantedSize(replicas, claim.Role)
-		requests := claim.Object.Spec.Resources.Requests
-		if !claim.Expandable || claim.Object.Status.Phase != corev1.ClaimBound || size.Cmp(*requests.Storage()) <= 0 {
+		if !claim.Expandable || !shouldRequest(claim.Object, size) {
 			continue
 		}
 		patch := client.MergeFromWithOptions(claim.Object.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		requests[corev1.ResourceStorage] = size
+		claim.Object.Spec.Resources.Requests[corev1.ResourceStorage] = size
 		err = errors.Join(err, b.client.Patch(ctx, claim.Object, patch))
 	}
 	return err
+}
+
+// shouldRequest is true for a size above the claim's request, and for one that gets it out of a resize that its driver
+// has given up on. Kubernetes takes a lower request only while that is above the capacity.
+func shouldRequest(claim *corev1.PersistentVolumeClaim, size resource.Quantity) bool {
+	change := size.Cmp(*claim.Spec.Resources.Requests.Storage())
+	stuck := claim.Status.AllocatedResourceStatuses[corev1.ResourceStorage] == corev1.PersistentVolumeClaimControllerResizeInfeasible
+	return claim.Status.Phase == corev1.ClaimBound && (change > 0 || change < 0 && stuck && size.Cmp(*claim.Status.Capacity.Storage()) > 0)
 }
 
 // wantedSize is the least that any lasting Replica of a role asks for, so that a size which is being taken back is not
