@@ -23,7 +23,7 @@ import (
 func (env *environment) command(p *proxy) ([]string, error) {
 	switch p.name {
 	case "recua":
-		return []string{env.recua, "up", "--listen", p.address, "--auth", "required"}, nil
+		return []string{env.recua, "up", "--listen", p.address, "--auth", "required", "--access-log=false"}, nil
 	case "nginx":
 		return env.nginx(p)
 	case "vllm-router", "sglang-router", "smg":

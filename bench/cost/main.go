@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -20,6 +21,7 @@ type options struct {
 	recua    string
 	proxies  string
 	measures string
+	sizes    string
 	duration time.Duration
 	rounds   int
 	streams  int
@@ -32,6 +34,7 @@ func main() {
 	flag.StringVar(&o.proxies, "proxies", "recua,nginx,vllm-router,sglang-router,smg", "the proxies to run")
 	flag.StringVar(&o.measures, "measures", "requests,latency,chunks,streams", "what to measure")
 	flag.DurationVar(&o.duration, "duration", time.Second, "the length of one measurement")
+	flag.StringVar(&o.sizes, "sizes", "1,8,400", "which of the three sizes of prompt to use, in KB")
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each is made; the median is reported")
 	flag.IntVar(&o.streams, "streams", 5000, "how many streams to hold open")
 	flag.BoolVar(&o.pin, "pin", true, "give the proxy one core, and the load another")
@@ -91,6 +94,9 @@ func measureTraffic(ctx context.Context, env *environment, results *results) err
 	}
 	var steps []func(*proxy) error
 	for _, size := range promptSizes {
+		if !slices.Contains(strings.Split(env.sizes, ","), strconv.Itoa(size>>10)) {
+			continue
+		}
 		load := newWorkload(size)
 		if env.wants("requests") {
 			steps = append(steps, func(p *proxy) error { return measureRequests(ctx, env, p, load, results) })

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"recua.dev/recua/internal/gateway/lane"
 )
 
 // How long a client may take, and how much it may send before the body.
@@ -43,19 +45,23 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 
-	cancel := context.AfterFunc(ctx, func() {
-		g.Drain()
-		g.stop()
-		_ = listener.Close()
-	})
-	defer cancel()
-	if err := server.Serve(listener); ctx.Err() == nil {
+	front := lane.Listen(listener, server, func(path string) bool { return parsePath(path).route != nil })
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(front) }()
+	select {
+	case err := <-failed:
+		front.Drain()
 		return err
+	case <-ctx.Done():
 	}
+	g.Drain()
+	g.stop()
+	front.StopAccepting()
 	// Closing a connection that has just been used would race with the client's next request, which is not retried.
 	for g.connections.Load() > 0 && !g.traffic.quietFor(lingerTime) {
 		time.Sleep(20 * time.Millisecond)
 	}
+	front.Drain()
 	return server.Shutdown(context.WithoutCancel(ctx))
 }
 

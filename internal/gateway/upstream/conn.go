@@ -9,6 +9,8 @@ import (
 	"os"
 	"strconv"
 	"time"
+
+	"recua.dev/recua/internal/gateway/socket"
 )
 
 // A stream of tokens needs only the small buffer, which matters with thousands open. A large reply gets the large one.
@@ -45,15 +47,15 @@ func AppendHeader(lines []byte, name, value string) []byte {
 
 type conn struct {
 	pool *Pool
-	// stream is socket, or TLS over it.
-	socket, stream net.Conn
+	// stream is tcp, or TLS over it.
+	tcp    net.Conn
+	stream *socket.Conn
 	// abort closes the socket. It is a field so that arming it for each request allocates nothing.
 	abort     func()
 	idleSince time.Time
 
 	head   []byte
 	pieces [][]byte
-	unsent net.Buffers
 
 	// buffer[start:end] has been read and not yet handed over.
 	buffer     []byte
@@ -61,10 +63,10 @@ type conn struct {
 	response   Response
 }
 
-func newConn(pool *Pool, socket, stream net.Conn) *conn {
+func newConn(pool *Pool, tcp, stream net.Conn) *conn {
 	return &conn{
-		pool: pool, socket: socket, stream: stream,
-		abort:  func() { _ = socket.Close() },
+		pool: pool, tcp: tcp, stream: socket.New(stream),
+		abort:  func() { _ = tcp.Close() },
 		buffer: make([]byte, smallBuffer),
 	}
 }
@@ -73,7 +75,7 @@ func newConn(pool *Pool, socket, stream net.Conn) *conn {
 func (c *conn) roundTrip(ctx context.Context, request *Request) (*Response, error) {
 	r := &c.response
 	*r = Response{conn: c, header: r.header[:0], disarm: context.AfterFunc(ctx, c.abort)}
-	_ = c.socket.SetDeadline(request.Deadline) // On a closed socket the write fails too.
+	_ = c.tcp.SetDeadline(request.Deadline) // On a closed socket the write fails too.
 
 	// A server that refuses a request may reply and close before it has read all of it.
 	writeErr := c.write(request)
@@ -110,8 +112,7 @@ func (c *conn) write(request *Request) error {
 	c.head = append(append(append(head, "\r\n"...), request.Header...), "\r\n"...)
 
 	c.pieces = append(append(c.pieces[:0], c.head), request.Body...)
-	c.unsent = c.pieces
-	_, err := c.unsent.WriteTo(c.stream)
+	err := c.stream.WritePieces(c.pieces, time.Time{})
 	clear(c.pieces)
 	return err
 }
