@@ -95,7 +95,7 @@ func pinImages(revision *v1alpha1.RevisionSpec) error {
 	return nil
 }
 
-// roles lists the roles of a revision's replicas, the one that spec.replicas counts first.
+// roles lists the roles of a revision's replicas, in the order of their sides.
 func roles(revision *v1alpha1.RevisionSpec) []v1alpha1.Role {
 	switch {
 	case revision.Settings.External != nil:

@@ -48,6 +48,8 @@ type target struct {
 	budgets [sides]budget
 	// paired is true when a prefill or decode replica serves only beside a ready one of the other role and its revision.
 	paired bool
+	// joining is true when the wanted revision has no prefill role.
+	joining bool
 }
 
 type state int
@@ -143,9 +145,10 @@ func (f *fleet) retire(safe func(before, after tally) bool, limit int) {
 	}
 }
 
-// feedsDecode keeps the prefill replicas of a Model that is being joined, which have no budget, as long as their decodes.
+// feedsDecode keeps prefill replicas that nothing will replace for as long as their decodes.
 func (f *fleet) feedsDecode(m *member) bool {
-	return m.role == v1alpha1.RolePrefill && m.state == ready && f.paired && f.budgets[prefill].minReady == 0 &&
+	return f.joining && m.role == v1alpha1.RolePrefill && m.state == ready &&
+		!slices.ContainsFunc(f.shares, func(s share) bool { return s.revision == m.revision }) &&
 		find(f.members, func(d *member) bool {
 			return d.role == v1alpha1.RoleDecode && d.revision == m.revision && d.state == ready
 		}) != nil

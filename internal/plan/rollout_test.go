@@ -270,3 +270,17 @@ func TestReplicaNamesAreLabelsWhateverTheModelsName(t *testing.T) {
 		w.expect(len(validation.IsDNS1123Label(name)) == 0, "%q to be a DNS label", name)
 	}
 }
+
+func TestACanaryCanSplitAModelOrJoinIt(t *testing.T) {
+	for _, prefills := range [][2]string{{"null", "{replicas: 4}"}, {"{replicas: 2}", "null"}} {
+		w := running(t, "{engine: {type: sim}, replicas: 2, rollout: {canaryPercent: 20}, prefill: "+prefills[0]+"}")
+		w.edit("{prefill: " + prefills[1] + "}")
+		for _, op := range []string{"{type: Restart}", "{type: Promote}"} {
+			name := w.submit(op)
+			for w.step() {
+				w.expect(answers(w.Replicas), "a complete copy")
+			}
+			w.expectEnd(w.operation(name).Status, v1alpha1.OperationSucceeded, "")
+		}
+	}
+}

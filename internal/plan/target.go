@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -51,63 +52,54 @@ func canaryPercent(model *v1alpha1.Model, wanted *v1alpha1.RevisionSpec) (percen
 }
 
 func (c course) target() target {
-	rollout, split := c.wanted.Settings.Rollout, c.wanted.Settings.Prefill != nil
-	t := target{paired: !split || c.desired[prefill] > 0}
+	split := c.wanted.Settings.Prefill != nil
+	t := target{paired: !split || c.desired[prefill] > 0, joining: !split}
 	for side := range sides {
-		n := c.desired[side]
-		surge, unavailable := allowances(rollout, n)
-		fresh, old := c.divide(n, surge)
-		if side == prefill && !split && c.desired[front] > 0 && (c.stalled || c.canary != nil) && c.stable.Settings.Prefill != nil {
-			old = max(1, fixedPrefill(&c.stable.Settings))
-		}
-		t.shares = append(t.shares, shareOf(c.wanted, side, fresh, c.stalled)...)
-		if old > 0 {
-			t.shares = append(t.shares, shareOf(c.stable, side, old, false)...)
-		}
-		if c.canary != nil && !c.stalled && n > 0 && len(shareOf(c.stable, side, old, false)) > 0 {
-			n = fresh + old
-		}
-		b := budget{most: max(n+surge, fresh+old), minReady: max(0, n-unavailable), surges: surge > 0}
-		if split && n > 0 && b.minReady == 0 {
-			// The last pair may go only when there is no room to start the next beside it.
-			if b.most > 1 {
-				b.minReady = 1
-			} else {
-				t.paired = false
-			}
+		n, fresh, old := c.divide(side)
+		t.shares = slices.Concat(t.shares, shareOf(c.wanted, side, fresh, c.stalled), shareOf(c.stable, side, old, false))
+		surge, unavailable := allowances(c.wanted.Settings.Rollout, n)
+		b := budget{most: n + surge, minReady: max(0, n-unavailable), surges: surge > 0}
+		// The last pair may go only when there is no room to start the next beside it.
+		if split && n > 0 && b.most > 1 {
+			b.minReady = max(b.minReady, 1)
+		} else if split && n > 0 {
+			t.paired = false
 		}
 		t.budgets[side] = b
 	}
 	return t
 }
 
-// divide shares n replicas between the wanted revision and the stable one.
-func (c course) divide(n, surge int) (fresh, old int) {
+// divide shares a side's replicas between the wanted revision and the stable one. The budget is reckoned from n.
+func (c course) divide(side side) (n, fresh, old int) {
+	n = c.desired[side]
 	switch {
+	case c.desired[front] == 0 || !c.stalled && c.canary == nil || side == prefill && c.stable.Settings.Prefill == nil:
+		return n, n, 0
+	case side == prefill && c.wanted.Settings.Prefill == nil:
+		old = max(1, fixedPrefill(&c.stable.Settings))
+		return old, 0, old
 	case n == 0:
-		return 0, 0
-	case c.stalled:
-		return 1, min(n, n+surge-1)
-	case c.canary == nil:
-		return n, 0
+		return 0, 0, 0
+	}
+	surge, _ := allowances(c.wanted.Settings.Rollout, n)
+	if c.stalled {
+		return n, 1, min(n, n+surge-1)
 	}
 	percent := int(c.canary.Percent)
-	fresh = max(1, ceilDiv(n*percent, 100))
-	if surge > 0 {
-		return fresh, max(1, ceilDiv(n*(100-percent), 100))
+	fresh, old = max(1, ceilDiv(n*percent, 100)), max(1, ceilDiv(n*(100-percent), 100))
+	if surge == 0 {
+		fresh = min(fresh, max(1, n-1))
+		old = max(1, n-fresh)
 	}
-	fresh = min(fresh, max(1, n-1))
-	return fresh, max(1, n-fresh)
+	return fresh + old, fresh, old
 }
 
-// shareOf returns nothing for a revision that has no role on the side.
 func shareOf(revision *v1alpha1.RevisionSpec, side side, n int, probing bool) []share {
-	for _, role := range roles(revision) {
-		if sideOf(role) == side {
-			return []share{{revision: revision.Hash, role: role, count: n, probing: probing}}
-		}
+	if n == 0 {
+		return nil
 	}
-	return nil
+	return []share{{revision: revision.Hash, role: roles(revision)[side], count: n, probing: probing}}
 }
 
 // allowances are never both 0.

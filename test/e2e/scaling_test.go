@@ -114,11 +114,14 @@ func TestAModelAtZeroLosesNoRequest(t *testing.T) {
 
 func TestHeldRequestsOutliveTheController(t *testing.T) {
 	rig.Both(t, func(t *testing.T, r *rig.Rig) {
+		serveAsleep(t, r, "unheard", "")
 		serveAsleep(t, r, "m", "--sim-start-delay, 3s")
 		wait := burst(t, eachGateway(t, r), "m", 40)
 		r.AwaitReplicas(t, "m", 3, func(v1alpha1.ReplicaStatus) bool { return true })
 		if r.Up == nil {
 			r.RestartController(t)
+			// No controller leads yet, so the next must learn of these from the gateways' first reports.
+			burst(t, eachGateway(t, r), "unheard", 2)()
 			wait()
 			return
 		}
