@@ -143,7 +143,7 @@ func (c *call) admit() *failure {
 	if c.settings.timeout > 0 {
 		c.deadline = c.record.Start.Add(c.settings.timeout)
 	}
-	c.hashPrompt()
+	c.describePrompt()
 	return nil
 }
 

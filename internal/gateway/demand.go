@@ -9,7 +9,7 @@ import (
 func (g *Gateway) Demand() demand.Report {
 	report := demand.Report{Gateway: g.options.Name}
 	for m := range g.view.all {
-		if m.total.Load() > 0 {
+		if m.total.Load() > 0 || m.engines.Precision().Problem != "" {
 			report.Models = append(report.Models, m.load().Model)
 		}
 	}
@@ -36,18 +36,20 @@ func (g *Gateway) state() telemetry.State {
 
 // load counts as running every admitted request that is not queued, so that none is missed between two attempts.
 func (m *model) load() telemetry.Load {
-	main, prefill := m.main.Load(), m.prefill.Load()
+	main, prefill, precision := m.main.Load(), m.prefill.Load(), m.engines.Precision()
 	return telemetry.Load{
 		Model: demand.Model{
-			Namespace:  m.namespace,
-			Name:       m.name,
-			Running:    max(int(m.active.Load())-main.Queued, 0),
-			Queued:     main.Queued,
-			Prefilling: prefill.Running + prefill.Queued,
-			Total:      m.total.Load(),
-			Replicas:   append(main.Replicas, prefill.Replicas...),
+			Namespace:    m.namespace,
+			Name:         m.name,
+			Running:      max(int(m.active.Load())-main.Queued, 0),
+			Queued:       main.Queued,
+			Prefilling:   prefill.Running + prefill.Queued,
+			Total:        m.total.Load(),
+			PreciseError: precision.Problem,
+			Replicas:     append(main.Replicas, prefill.Replicas...),
 		},
-		Endpoints: len(main.Replicas) + len(prefill.Replicas),
-		Ejected:   main.Ejected + prefill.Ejected,
+		Endpoints:   len(main.Replicas) + len(prefill.Replicas),
+		EventTokens: precision.Tokens,
+		Ejected:     main.Ejected + prefill.Ejected,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/gateway/meter"
 	"recua.dev/recua/internal/gateway/rawjson"
+	"recua.dev/recua/internal/routing/follow"
 )
 
 // The fields that the gateway edits.
@@ -227,7 +228,8 @@ func textTokens(raw []byte) int64 {
 	return tokens + int64(len(raw)+bytesPerToken-1)/bytesPerToken
 }
 
-func (c *call) hashPrompt() {
+// describePrompt gives routing what it needs to find the replica that has the most of the prompt cached.
+func (c *call) describePrompt() {
 	salt := c.salt
 	if salt == "" {
 		salt = string(c.cacheSalt)
@@ -236,4 +238,6 @@ func (c *call) hashPrompt() {
 	for _, part := range c.promptParts {
 		c.prompt.Add(part)
 	}
+	c.model.engines.Touch()
+	c.placement.Exact = c.model.engines.Exact(c.r.Context(), follow.Query{Path: c.route.path, Body: c.body.data, Adapter: c.adapter, Salt: salt})
 }

@@ -12,6 +12,7 @@ import (
 	"recua.dev/recua/internal/engine"
 	"recua.dev/recua/internal/gateway/upstream"
 	"recua.dev/recua/internal/routing"
+	"recua.dev/recua/internal/routing/follow"
 )
 
 // engineIdleTimeout is below the 5 s after which engines close an idle connection.
@@ -24,6 +25,7 @@ type model struct {
 	settings atomic.Pointer[settings]
 	// main has the replicas that answer, which in a split Model are those that decode.
 	main, prefill *routing.Pool
+	engines       follow.Engines
 	external      atomic.Pointer[provider]
 
 	// active counts admitted requests that have not ended, and total all that were admitted.
@@ -111,6 +113,7 @@ func (m *model) setReplica(replica *v1alpha1.Replica) {
 	}
 	m.targets[t.name] = t
 	m.place(t)
+	m.engines.Set(m.followed(t))
 }
 
 func (m *model) removeReplica(replica *v1alpha1.Replica) {
@@ -163,6 +166,7 @@ func (m *model) withdraw(t *target) {
 		return
 	}
 	delete(m.targets, t.name)
+	m.engines.Remove(t.name)
 	m.countPrefill(t, -1)
 	m.unroute(t)
 	m.prefill.Remove(t.name)

@@ -51,7 +51,7 @@ func replicaTarget(replica *v1alpha1.Replica, key string) *target {
 	t.authorization = upstream.AppendHeader(nil, "Authorization", "Bearer "+key)
 	capabilities := engine.Of(t.engine)
 	t.selector, t.takesSalt = capabilities.Adapters, capabilities.CacheSalt
-	if spec.Role == v1alpha1.RoleDecode {
+	if t.endpoint.Decodes = spec.Role == v1alpha1.RoleDecode; t.endpoint.Decodes {
 		t.split = engine.SplitOf(t.engine, spec.Engine.Args)
 	}
 	t.endpoint.Instance, t.endpoint.Revision = t.listens.Instance, spec.Revision

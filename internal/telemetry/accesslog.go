@@ -2,9 +2,9 @@ package telemetry
 
 import (
 	"bytes"
-	"context"
+	"encoding/json"
 	"io"
-	"log/slog"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,75 +14,34 @@ const (
 	logDelay = 100 * time.Millisecond
 	// maxLogBacklog bounds the lines that wait for a slow log. Further ones are dropped and counted.
 	maxLogBacklog = 8 << 20
-	// maxLoggedPath bounds the one field whose length the client chooses.
-	maxLoggedPath = 512
 )
 
 // accessLog writes in batches and off the request's goroutine, so that a full disk or a stuck pipe delays no answer.
 type accessLog struct {
-	handler slog.Handler
 	dropped atomic.Int64
 
 	mu      sync.Mutex
-	backlog []byte
+	backlog line
 
-	// writing keeps batches in order.
+	// writing keeps batches in order, and guards the rest.
 	writing sync.Mutex
 	out     io.Writer
-}
-
-func newAccessLog(out io.Writer) *accessLog {
-	l := &accessLog{out: out}
-	l.handler = slog.NewJSONHandler(l, nil)
-	return l
+	spare   line
 }
 
 func (l *accessLog) write(r *Request, traceID string) {
-	attrs := append(make([]slog.Attr, 0, 28),
-		slog.String("id", r.ID), slog.String("method", r.Method), slog.String("path", r.Path[:min(len(r.Path), maxLoggedPath)]),
-		slog.Int("status", r.Status), slog.String("remote", r.Remote), slog.Float64("duration_ms", milliseconds(r.Duration)))
-	cause := ""
-	if r.Cause != nil {
-		cause = r.Cause.Error()
-	}
-	for _, text := range [...][2]string{
-		{"namespace", r.Namespace}, {"model", r.Model}, {"served_name", r.ServedName}, {"user", r.User}, {"key", r.Key},
-		{"replica", r.Replica}, {"prefill_replica", r.PrefillReplica}, {"split", splitNames[r.Split]},
-		{"error", r.Error}, {"cause", cause}, {"trace_id", traceID},
-	} {
-		if text[1] != "" {
-			attrs = append(attrs, slog.String(text[0], text[1]))
-		}
-	}
-	if r.Replica != "" {
-		attrs = append(attrs,
-			slog.Bool("stream", r.Streamed), slog.Int("retries", r.Retries), slog.Float64("queue_ms", milliseconds(r.Queued)),
-			slog.Int64("input_tokens", r.Input), slog.Int64("cached_tokens", r.Cached), slog.Int64("output_tokens", r.Output),
-			slog.Bool("estimated", r.Estimated))
-	}
-	if r.FirstToken > 0 {
-		attrs = append(attrs, slog.Float64("first_token_ms", milliseconds(r.FirstToken)))
-	}
-	record := slog.NewRecord(r.Start, slog.LevelInfo, "request", 0)
-	record.AddAttrs(attrs...)
-	_ = l.handler.Handle(context.Background(), record) // Write never fails.
-}
-
-func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-// Write takes one line from the handler.
-func (l *accessLog) Write(line []byte) (int, error) {
+	var space [1024]byte
+	text := lineOf(space[:0], r, traceID)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.backlog) > maxLogBacklog {
 		l.dropped.Add(1)
-		return len(line), nil
+		return
 	}
 	if len(l.backlog) == 0 {
 		time.AfterFunc(logDelay, l.flush)
 	}
-	l.backlog = append(l.backlog, line...)
-	return len(line), nil
+	l.backlog = append(l.backlog, text...)
 }
 
 func (l *accessLog) flush() {
@@ -90,11 +49,56 @@ func (l *accessLog) flush() {
 	defer l.writing.Unlock()
 	l.mu.Lock()
 	batch := l.backlog
-	l.backlog = nil
+	l.backlog, l.spare = l.spare[:0], batch
 	l.mu.Unlock()
-	if len(batch) == 0 {
-		return
+	if len(batch) > 0 {
+		written, _ := l.out.Write(batch)
+		l.dropped.Add(int64(bytes.Count(batch[written:], []byte("\n"))))
 	}
-	written, _ := l.out.Write(batch)
-	l.dropped.Add(int64(bytes.Count(batch[written:], []byte("\n"))))
+}
+
+// line is JSON in the form of log/slog's, which would take a tenth of a request's CPU to write it.
+type line []byte
+
+func lineOf(l line, r *Request, traceID string) line {
+	l = append(r.Start.UTC().AppendFormat(append(l, `{"time":"`...), time.RFC3339Nano), `","level":"INFO","msg":"request"`...)
+	l = l.text("id", r.ID).text("method", r.Method).text("path", r.shortPath()).text("remote", r.Remote)
+	l = l.number("status", int64(r.Status)).milliseconds("duration_ms", r.Duration)
+	l = l.text("namespace", r.Namespace).text("model", r.Model).text("served_name", r.ServedName).text("user", r.User).text("key", r.Key)
+	if r.Replica != "" {
+		l = l.text("replica", r.Replica).text("prefill_replica", r.PrefillReplica).text("split", splitNames[r.Split])
+		l = l.flag("stream", r.Streamed).number("retries", int64(r.Retries)).milliseconds("queue_ms", r.Queued)
+		l = l.number("input_tokens", r.Input).number("cached_tokens", r.Cached).number("output_tokens", r.Output).flag("estimated", r.Estimated)
+	}
+	if r.FirstToken > 0 {
+		l = l.milliseconds("first_token_ms", r.FirstToken)
+	}
+	if l = l.text("error", r.Error); r.Cause != nil {
+		l = l.text("cause", r.Cause.Error())
+	}
+	return append(l.text("trace_id", traceID), "}\n"...)
+}
+
+func (l line) key(name string) line { return append(append(append(l, `,"`...), name...), `":`...) }
+
+// text leaves out an empty value.
+func (l line) text(name, value string) line {
+	if value == "" {
+		return l
+	}
+	for i := range len(value) {
+		if c := value[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			quoted, _ := json.Marshal(value) // A string always encodes.
+			return append(l.key(name), quoted...)
+		}
+	}
+	return append(append(append(l.key(name), '"'), value...), '"')
+}
+
+func (l line) number(name string, value int64) line { return strconv.AppendInt(l.key(name), value, 10) }
+
+func (l line) flag(name string, value bool) line { return strconv.AppendBool(l.key(name), value) }
+
+func (l line) milliseconds(name string, d time.Duration) line {
+	return strconv.AppendFloat(l.key(name), float64(d.Microseconds())/1000, 'f', -1, 64)
 }

@@ -16,20 +16,21 @@ func modelMetric(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	requestsMetric   = modelMetric("requests_total", "Requests that have ended.", "operation", "code")
-	errorsMetric     = modelMetric("errors_total", "Requests that were refused or failed.", "reason")
-	retriesMetric    = modelMetric("retries_total", "Attempts that followed a failed one.")
-	tokensMetric     = modelMetric("tokens_total", "Tokens by type. Cached tokens are a part of the input.", "type")
-	estimatedMetric  = modelMetric("estimated_requests_total", "Requests whose tokens were estimated because the engine gave no count.")
-	splitsMetric     = modelMetric("splits_total", "Requests to a Model with a prefill role.", "outcome")
-	durationMetric   = modelMetric("request_duration_seconds", "Time from a request's arrival to its end.")
-	queueMetric      = modelMetric("queue_seconds", "Time that a request waited at the gateway.")
-	firstTokenMetric = modelMetric("first_token_seconds", "Time from a request's arrival to the first token of its stream.")
-	interTokenMetric = modelMetric("inter_token_seconds", "Mean time between the tokens of each stream.")
-	runningMetric    = modelMetric("requests_running", "Requests at an engine.")
-	queuedMetric     = modelMetric("requests_queued", "Requests that wait at the gateway, held ones included.")
-	endpointsMetric  = modelMetric("endpoints", "Replicas or external servers in routing.")
-	ejectedMetric    = modelMetric("endpoints_ejected", "Endpoints that are passed over because they failed.")
+	requestsMetric    = modelMetric("requests_total", "Requests that have ended.", "operation", "code")
+	errorsMetric      = modelMetric("errors_total", "Requests that were refused or failed.", "reason")
+	retriesMetric     = modelMetric("retries_total", "Attempts that followed a failed one.")
+	tokensMetric      = modelMetric("tokens_total", "Tokens by type. Cached tokens are a part of the input.", "type")
+	estimatedMetric   = modelMetric("estimated_requests_total", "Requests whose tokens were estimated because the engine gave no count.")
+	splitsMetric      = modelMetric("splits_total", "Requests to a Model with a prefill role.", "outcome")
+	durationMetric    = modelMetric("request_duration_seconds", "Time from a request's arrival to its end.")
+	queueMetric       = modelMetric("queue_seconds", "Time that a request waited at the gateway.")
+	firstTokenMetric  = modelMetric("first_token_seconds", "Time from a request's arrival to the first token of its stream.")
+	interTokenMetric  = modelMetric("inter_token_seconds", "Mean time between the tokens of each stream.")
+	runningMetric     = modelMetric("requests_running", "Requests at an engine.")
+	queuedMetric      = modelMetric("requests_queued", "Requests that wait at the gateway, held ones included.")
+	endpointsMetric   = modelMetric("endpoints", "Replicas or external servers in routing.")
+	ejectedMetric     = modelMetric("endpoints_ejected", "Endpoints that are passed over because they failed.")
+	eventTokensMetric = modelMetric("kv_event_tokens", "Tokens that KV events say are cached, with precise routing.")
 
 	connectionsMetric = prometheus.NewDesc("recua_connections", "Open connections of clients.", nil, nil)
 	bufferedMetric    = prometheus.NewDesc("recua_buffered_bytes", "Memory that holds the bodies of requests and replies.", nil, nil)
@@ -66,6 +67,7 @@ func (t *Telemetry) collect(out chan<- prometheus.Metric) {
 		e.gauge(queuedMetric, load.Queued)
 		e.gauge(endpointsMetric, load.Endpoints)
 		e.gauge(ejectedMetric, load.Ejected)
+		e.gauge(eventTokensMetric, load.EventTokens)
 	}
 	for key, s := range t.series.Range {
 		emitter{out, key.(modelKey)}.totals(s.(*series).snapshot())

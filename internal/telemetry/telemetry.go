@@ -43,7 +43,7 @@ func New(ctx context.Context, options Options) (*Telemetry, error) {
 		t.tracer = provider.Tracer("recua.dev/recua/gateway")
 	}
 	if options.AccessLog != nil {
-		t.log = newAccessLog(options.AccessLog)
+		t.log = &accessLog{out: options.AccessLog}
 	}
 	return t, nil
 }
@@ -74,6 +74,8 @@ type Load struct {
 	demand.Model
 	// Endpoints counts the replicas or external servers in routing, and Ejected those of them that are failing.
 	Endpoints, Ejected int
+	// EventTokens is how much the KV events of precise routing say is cached.
+	EventTokens int
 }
 
 // Observe sets where gauges come from.
@@ -133,6 +135,9 @@ type Request struct {
 	// Estimated says that the engine gave no count.
 	Estimated bool
 }
+
+// shortPath bounds the one field whose length the client chooses.
+func (r *Request) shortPath() string { return r.Path[:min(len(r.Path), 512)] }
 
 // interToken is the mean time between the tokens of a stream.
 func (r *Request) interToken() (time.Duration, bool) {
