@@ -38,7 +38,7 @@ type record struct {
 	scalers plan.Scalers
 	// indifferent is true when demand cannot change the Model's replicas or status.
 	indifferent bool
-	evictable   bool
+	spares      plan.Room
 	evictFor    string
 }
 
@@ -72,7 +72,7 @@ func (m *memory) remember(key client.ObjectKey, o *plan.Observation, d *plan.Dec
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r, serving := m.records[key], d.Status.Serving
-	r.scalers, r.evictable = d.Scalers, d.Evictable
+	r.scalers, r.spares = d.Scalers, d.Spares
 	r.indifferent = d.Scalers == plan.Scalers{} && (serving == nil || !*serving.Routing.Precise)
 	if o.EvictFor != "" || d.Status.Serving == nil {
 		r.evictFor = ""
@@ -115,7 +115,7 @@ func (m *memory) nudge(key client.ObjectKey) {
 }
 
 // makeRoom asks the least recently used idle Model to go to zero. Its own reconcile decides, on the demand of that moment.
-func (m *memory) makeRoom(needy client.ObjectKey, loads *demand.Follower, now time.Time) {
+func (m *memory) makeRoom(needy client.ObjectKey, needs plan.Room, loads *demand.Follower, now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.victim != nil || now.Before(m.settled) {
@@ -124,12 +124,12 @@ func (m *memory) makeRoom(needy client.ObjectKey, loads *demand.Follower, now ti
 	var keys []client.ObjectKey
 	var tenants []plan.Tenant
 	for key, r := range m.records {
-		if r.evictable && key != needy {
+		if r.spares != 0 && key != needy {
 			keys = append(keys, key)
-			tenants = append(tenants, plan.Tenant{Name: key.String(), LastRequest: loads.Load(demand.Key(key)).LastActive})
+			tenants = append(tenants, plan.Tenant{Name: key.String(), Spares: r.spares, LastRequest: loads.Load(demand.Key(key)).LastActive})
 		}
 	}
-	if i := plan.Victim(tenants, now); i >= 0 {
+	if i := plan.Victim(tenants, needs, now); i >= 0 {
 		m.victim = m.records[keys[i]]
 		m.victim.evictFor = "model " + needy.Name
 		m.nudge(keys[i])

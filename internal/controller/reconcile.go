@@ -95,8 +95,8 @@ func (v *visit) decide(o plan.Observation) plan.Decision {
 	now := time.Now()
 	d := plan.Decide(o, v.Platform, now)
 	v.memory.remember(v.key, &o, &d, now)
-	if d.NeedsRoom {
-		v.memory.makeRoom(v.key, v.demand, now)
+	if d.Needs != 0 {
+		v.memory.makeRoom(v.key, d.Needs, v.demand, now)
 		if poll := now.Add(roomPoll); d.Recheck.IsZero() || poll.Before(d.Recheck) {
 			d.Recheck = poll
 		}

@@ -181,17 +181,22 @@ func TestOnlyAnIdleModelWithMinZeroMakesRoom(t *testing.T) {
 	w.expect(!evict(w), "one that is serving to be kept")
 	w.demand(0)
 	w.expect(!evict(w), "one between two calls to be kept")
-	w.now = w.now.Add(EvictAfter)
+	w.now = w.now.Add(evictAfter)
 	w.expect(evict(w) && slices.Contains(w.events("ScaledDown"), "replicas from 1 to 0: making room for model other"), "an idle one to go")
 }
 
-func TestTheVictimIsTheLeastRecentlyUsed(t *testing.T) {
+func TestTheVictimIsTheLeastRecentlyUsedOfThoseThatWouldHelp(t *testing.T) {
 	now := time.Now()
-	tenants := []Tenant{{"a", now.Add(-time.Minute)}, {"b", now.Add(-time.Hour)}, {"c", now}}
-	if got := Victim(tenants, now); got != 1 {
-		t.Errorf("the victim is %d", got)
+	spares := func(resources string) Room {
+		return running(t, "{engine: {type: sim}, autoscaling: {min: 0}, resources: "+resources+"}").last.Spares
 	}
-	if got := Victim(tenants[2:], now); got != -1 {
-		t.Errorf("one that was just called is the victim")
+	tenants := []Tenant{
+		{"gpu", spares("{limits: {nvidia.com/gpu: 1}}"), now.Add(-time.Minute)},
+		{"cpu", spares("{}"), now.Add(-time.Hour)},
+		{"just called", spares("{limits: {nvidia.com/gpu: 1, memory: 1Gi}}"), now},
+	}
+	got := []int{Victim(tenants, gpus, now), Victim(tenants, gpus|memory, now), Victim(tenants[:1], memory, now), Victim(tenants[2:], memory, now), Victim(tenants[2:], memory, now.Add(time.Minute))}
+	if want := []int{0, 1, -1, -1, 0}; !slices.Equal(got, want) {
+		t.Errorf("the victims are %v, not %v", got, want)
 	}
 }

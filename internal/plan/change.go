@@ -25,6 +25,10 @@ func (p *pass) change(op *v1alpha1.Operation, e *editable) (*v1alpha1.OperationP
 		return p.rollback(ptr.Deref(spec.Rollback, v1alpha1.Rollback{}), e)
 	}
 	merged, err := Merged(p.Model, p.Presets)
+	if err != nil && p.wanted != nil {
+		// The last accepted settings are in force, and can still be restarted and scaled.
+		merged, err = p.wanted.Settings, nil
+	}
 	switch {
 	case err != nil:
 		return nil, err

@@ -52,8 +52,8 @@ type Decision struct {
 	// Acting names the Operation whose turn it is.
 	Acting  string
 	Scalers Scalers
-	// NeedsRoom is true while a Replica waits for another Model to make room, and Evictable while this one could.
-	NeedsRoom, Evictable bool
+	// Needs is what a Replica waits for another Model to free, and Spares what this one could free by going idle.
+	Needs, Spares Room
 	// Recheck is when to decide again if nothing changes, or zero for never.
 	Recheck time.Time
 }
@@ -84,12 +84,12 @@ func Decide(o Observation, platform Platform, now time.Time) Decision {
 	if p.wanted != nil {
 		p.stepReplicas()
 	} else {
-		p.retireAll()
+		p.stepUnrecorded()
 	}
 	p.writeStatus()
 	p.stepOperations()
 	p.endCanary()
-	p.out.NeedsRoom = find(p.replicas, lacksRoom) != nil
+	p.out.Needs = roomOf(p.replicas, lacksRoom)
 	p.out.Status.Events = withEvents(o.Model.Status.Events, p.out.Events...)
 	return p.out
 }
@@ -108,8 +108,8 @@ func (p *pass) stepRevisions() {
 	}
 }
 
-// retireAll handles Replicas whose revisions are gone while the spec is not accepted: only a stop touches them.
-func (p *pass) retireAll() {
+// stepUnrecorded handles Replicas whose revisions are gone while the spec is not accepted: only a stop touches them.
+func (p *pass) stepUnrecorded() {
 	for i := range p.Replicas {
 		r := &p.Replicas[i]
 		p.members = append(p.members, member{name: r.Name, role: r.Spec.Role, state: stateOf(r)})

@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"time"
-
 	"k8s.io/utils/ptr"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -41,11 +39,10 @@ func (p *pass) autoscale(side side, bounds Bounds, initial int, last *v1alpha1.R
 	}
 	pressure := p.pressure(side)
 	next := scaler.Next(bounds, pressure, p.now)
-	if side == front && bounds.Min == 0 {
-		p.out.Evictable = !pressure.Busy && !pressure.Partial && !p.loading() &&
-			find(p.Replicas, func(r *v1alpha1.Replica) bool { return r.DeletionTimestamp == nil && holdsRoom(r) }) != nil
-		if p.out.Evictable && p.EvictFor != "" && !p.Load.LastActive.After(p.now.Add(-EvictAfter)) {
-			next, p.out.Evictable = next.Sleep("making room for "+p.EvictFor), false
+	if side == front && bounds.Min == 0 && !pressure.Busy && !pressure.Partial && !p.loading() {
+		p.out.Spares = roomOf(p.Replicas, holdsRoom)
+		if p.out.Spares != 0 && p.EvictFor != "" && p.now.Sub(p.Load.LastActive) >= evictAfter {
+			next, p.out.Spares = next.Sleep("making room for "+p.EvictFor), 0
 		}
 	}
 	p.out.Scalers[side] = &next
@@ -73,7 +70,7 @@ func (p *pass) pressure(side side) Pressure {
 		LastRequest: p.Load.LastActive,
 		Partial:     !p.Load.Complete,
 		// A Model that has never answered does not hide the reason behind Idle.
-		Loading: p.loading() || p.Model.Status.StableRevision == "" && !p.lacksRoom(),
+		Loading: p.loading() || p.Model.Status.StableRevision == "" && find(p.Replicas, lacksRoom) == nil,
 	}
 	if side == prefill {
 		pressure.Requests = p.Load.Prefilling
@@ -90,36 +87,4 @@ func (p *pass) loading() bool {
 	return find(p.Replicas, func(r *v1alpha1.Replica) bool {
 		return stateOf(r) == loading && r.Status.Phase != v1alpha1.ReplicaPending
 	}) != nil
-}
-
-func (p *pass) lacksRoom() bool { return find(p.Replicas, lacksRoom) != nil }
-
-func lacksRoom(r *v1alpha1.Replica) bool {
-	return r.DeletionTimestamp == nil && r.Status.Phase == v1alpha1.ReplicaPending && r.Status.Reason == v1alpha1.ReasonNoRoom
-}
-
-func holdsRoom(r *v1alpha1.Replica) bool { return r.Status.Phase != v1alpha1.ReplicaPending }
-
-// EvictAfter is how long a Model must have had no request to give up its room. It spares one between two calls of a client.
-const EvictAfter = 2 * time.Second
-
-// Tenant is an Evictable Model.
-type Tenant struct {
-	Name        string
-	LastRequest time.Time
-}
-
-// Victim returns the index of the least recently used tenant, or -1 when none has been quiet for long enough.
-func Victim(tenants []Tenant, now time.Time) int {
-	victim := -1
-	for i, t := range tenants {
-		if now.Sub(t.LastRequest) < EvictAfter {
-			continue
-		}
-		if victim < 0 || t.LastRequest.Before(tenants[victim].LastRequest) ||
-			t.LastRequest.Equal(tenants[victim].LastRequest) && t.Name < tenants[victim].Name {
-			victim = i
-		}
-	}
-	return victim
 }

@@ -139,8 +139,8 @@ func TestASpecThatIsNotAcceptedLeavesTheLastOneInForce(t *testing.T) {
 	w.settle()
 	names := w.names()
 	w.Presets = nil
-	w.edit("{replicas: 3}")
-	w.settle()
+	w.expectEnd(w.do("{type: Scale, scale: {replicas: 3}}"), v1alpha1.OperationSucceeded, "")
+	w.expectEnd(w.do("{type: Resize, resize: {limits: {cpu: 1}}}"), v1alpha1.OperationFailed, "nothing was changed")
 	w.expectPhase(v1alpha1.ModelDegraded, "revision 1 stays in force")
 	w.expect(w.condition(v1alpha1.ConditionAccepted).Reason == "PresetNotFound" && w.Model.Status.Serving.Name == "chat", "the old name to be served")
 	w.expect(w.ready("") == 3 && slices.Equal(names, w.names()[:2]), "the replicas to stay, and scaling to work")
