@@ -2,12 +2,11 @@ package routing
 
 import (
 	"cmp"
-	"math"
 	"time"
 )
 
 const (
-	// maxPoolEntries caps a pool's index at about 40 MB, and maxReplicaEntries one endpoint's part of it.
+	// maxPoolEntries caps a pool's index at about 35 MB, and maxReplicaEntries one endpoint's part of it.
 	maxPoolEntries    = 1 << 19
 	maxReplicaEntries = 1 << 16
 	// defaultCacheTokens stands in for a size that the engine does not tell. Its reports then correct it.
@@ -32,34 +31,26 @@ func (p *Pool) capacity(r *replica) float64 {
 // horizon is the age up to which a block is believed to be cached.
 func (p *Pool) horizon(r *replica) int64 { return int64(p.capacity(r) * r.trust) }
 
-// uncached estimates the tokens that r would have to compute.
+// uncached estimates the tokens that r would have to compute of the prompt that was just surveyed.
 func (p *Pool) uncached(l *Lease, r *replica) int {
-	blocks := l.blocks()
+	blocks := l.blocks()[:r.held]
 	if l.request.Exact != nil {
 		if tokens, known := l.request.Exact.Cached(r.Name); known {
 			// Events tell of a prompt only once it is computed. Until then the index has to.
 			pending := int64(float64(r.load().Prefill) / p.traffic.tokensPerByte())
-			return max(l.tokens-max(tokens, l.tokensIn(r.index.match(blocks, pending-1))), 0)
+			return max(l.tokens-max(tokens, l.tokensIn(r.index.younger(blocks, pending-1))), 0)
 		}
 	}
-	held := r.held
-	if p.surveyed != l {
-		held = r.index.match(blocks, math.MaxInt64)
-	}
-	if held == 0 {
+	if r.held == 0 {
 		return l.tokens
 	}
-	all := l.tokensIn(held)
-	if age, _ := r.index.age(blocks[held-1].Key); age <= p.horizon(r) {
-		return l.tokens - all
-	}
 	// Blocks past the horizon count half: trying them costs little, and is the only way to learn that they last.
-	return l.tokens - (all+l.tokensIn(r.index.match(blocks[:held], p.horizon(r))))/2
+	return l.tokens - (l.tokensIn(r.held)+l.tokensIn(r.index.younger(blocks, p.horizon(r))))/2
 }
 
-// credit records that the endpoint will now hold the blocks.
-func (p *Pool) credit(r *replica, blocks []Block, now time.Duration) {
-	fresh := int64(end(blocks, len(blocks)) - end(blocks, r.index.match(blocks, math.MaxInt64)))
+// credit records that the endpoint, which had so many of the blocks, will now hold them all.
+func (p *Pool) credit(r *replica, blocks []Block, held int, now time.Duration) {
+	fresh := int64(end(blocks, len(blocks)) - end(blocks, held))
 	r.index.store(blocks, fresh, int64(p.capacity(r)), p.entriesEach(), p.moment(now))
 	if fresh == 0 {
 		return
@@ -90,13 +81,12 @@ type probe struct {
 }
 
 func (r *replica) probe(l *Lease) probe {
-	blocks := l.blocks()
-	held := r.index.match(blocks, math.MaxInt64)
-	if held == 0 {
+	if r.held == 0 {
 		return probe{}
 	}
-	age, _ := r.index.age(blocks[held-1].Key)
-	from, to := end(blocks, r.index.match(blocks, age/2)), end(blocks, held)
+	blocks := l.blocks()[:r.held]
+	age := r.index.age(blocks[r.held-1])
+	from, to := end(blocks, r.index.younger(blocks, age/2)), end(blocks, r.held)
 	// A small part is lost in the difference between bytes and tokens.
 	if int(to-from) < max(l.size/4, 2*minBlock) {
 		return probe{}

@@ -107,9 +107,9 @@ func TestTheIndexKeepsToItsCapAndHoldsOnlyPrefixes(t *testing.T) {
 			}
 		}
 		for _, blocks := range stored {
-			held := x.match(blocks, math.MaxInt64)
+			held := x.held(blocks, rapid.IntRange(0, len(blocks)).Draw(t, "guess"))
 			for i, block := range blocks {
-				if _, ok := x.age(block.Key); ok != (i < held) {
+				if ok := x.find(block.Key) != 0; ok != (i < held) {
 					t.Fatalf("block %d is held: %v, and the match is %d", i, ok, held)
 				}
 			}

@@ -38,6 +38,10 @@ func (p *Pool) drain(now time.Duration) {
 		if l == nil {
 			break
 		}
+		if r := p.byName[l.request.Endpoint]; r != nil && p.full(r) {
+			p.queue.skip(l)
+			continue
+		}
 		switch best := p.pick(l, now, held < maxPatient); {
 		case best.replica == nil:
 			p.queue.skip(l)

@@ -1,38 +1,39 @@
 package routing
 
 import (
+	"math/bits"
+	"math/rand/v2"
 	"sort"
 	"time"
 )
 
 // index holds the blocks that were sent to one endpoint, in order of last use. A prompt is stored from its end to its
 // start, so a block is never older than one that follows it: what the index has of any prompt is a prefix.
+//
+// It is a hash table of its own, since the keys are hashes already and a map's cache misses were most of a pick's cost.
 type index struct {
-	slots map[uint64]int32
+	// buckets start the chains of entries. A secret multiplier spreads the keys, so prompts cannot be made to collide.
+	buckets    []int32
+	multiplier uint64
+	shift      int
 	// entries[0] is the head of the ring. Its next is the newest entry, and its prev the oldest.
 	entries []entry
 	free    int32
+	count   int
 	weight  int64
 	// written is the weight of all blocks ever added. The engine evicts by volume, so this is the clock for ages.
 	written int64
 }
 
 type entry struct {
-	key        uint64
-	used       int64
-	prev, next int32
-	weight     int32
-	// heat is about how many running requests used the block at the time of its last use.
-	heat float32
+	key               uint64
+	chain, prev, next int32
+	weight            int32
+	// used is the index's written, and at the time, when the block was last used.
+	used int64
 	at   time.Duration
-}
-
-// match returns how many of the blocks are held with at most the given age.
-func (x *index) match(blocks []Block, maxAge int64) int {
-	return leading(blocks, func(key uint64) bool {
-		age, ok := x.age(key)
-		return ok && age <= maxAge
-	})
+	// heat is about how many running requests used it then.
+	heat float32
 }
 
 // moment is the present, and how long a request lasts.
@@ -42,56 +43,75 @@ func (e *entry) heatAt(m moment) float32 {
 	return e.heat * float32(m.life) / float32(m.life+m.now-e.at)
 }
 
-// hot returns how many of the blocks have at least the given heat.
-func (x *index) hot(blocks []Block, heat float32, m moment) int {
-	return leading(blocks, func(key uint64) bool {
-		slot, ok := x.slots[key]
-		return ok && x.entries[slot].heatAt(m) >= heat
-	})
-}
+func (x *index) bucket(key uint64) *int32 { return &x.buckets[key*x.multiplier>>x.shift] }
 
-// leading counts the blocks for which holds is true, given that those come first.
-func leading(blocks []Block, holds func(key uint64) bool) int {
-	if len(blocks) == 0 || !holds(blocks[0].Key) {
+// find returns a key's place in entries, or 0.
+func (x *index) find(key uint64) int32 {
+	if x.count == 0 {
 		return 0
 	}
-	return 1 + sort.Search(len(blocks)-1, func(i int) bool { return !holds(blocks[i+1].Key) })
+	slot := *x.bucket(key)
+	for slot != 0 && x.entries[slot].key != key {
+		slot = x.entries[slot].chain
+	}
+	return slot
 }
 
-// age is the weight that was added since the block was last used.
-func (x *index) age(key uint64) (int64, bool) {
-	slot, ok := x.slots[key]
-	if !ok {
-		return 0, false
+// held returns how many of the blocks the index has. A right guess makes that two look-ups.
+func (x *index) held(blocks []Block, guess int) int {
+	lacks := func(i int) bool { return x.find(blocks[i].Key) == 0 }
+	switch {
+	case guess < len(blocks) && !lacks(guess):
+		return guess + 1 + sort.Search(len(blocks)-guess-1, func(i int) bool { return lacks(guess + 1 + i) })
+	case guess > 0 && lacks(guess-1):
+		return sort.Search(guess-1, lacks)
 	}
-	return x.written - x.entries[slot].used, true
+	return guess
+}
+
+// younger returns how many of the blocks, which must all be held, have at most the given age.
+func (x *index) younger(blocks []Block, maxAge int64) int {
+	if len(blocks) == 0 || x.age(blocks[len(blocks)-1]) <= maxAge {
+		return len(blocks)
+	}
+	return sort.Search(len(blocks)-1, func(i int) bool { return x.age(blocks[i]) > maxAge })
+}
+
+// age is the weight that was added since a held block was last used.
+func (x *index) age(b Block) int64 { return x.written - x.entries[x.find(b.Key)].used }
+
+// hot returns how many of the blocks, which must all be held, have at least the given heat.
+func (x *index) hot(blocks []Block, heat float32, m moment) int {
+	cold := func(i int) bool { return x.entries[x.find(blocks[i].Key)].heatAt(m) < heat }
+	if len(blocks) == 0 || cold(0) {
+		return 0
+	}
+	return sort.Search(len(blocks), cold)
 }
 
 // store marks the blocks as just used, of which the engine had to write fresh weight, and keeps within both limits.
 func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int, m moment) {
-	if x.slots == nil {
-		x.slots, x.entries = map[uint64]int32{}, make([]entry, 1, 64)
-	}
 	x.written += fresh
-	blocks = blocks[:min(len(blocks), maxEntries)]
-	for i := len(blocks) - 1; i >= 0; i-- {
-		slot, ok := x.slots[blocks[i].Key]
-		if ok {
+	for i := min(len(blocks), maxEntries) - 1; i >= 0; i-- {
+		slot := x.find(blocks[i].Key)
+		if slot != 0 {
 			x.unlink(slot)
 		} else {
 			weight := blocks[i].End - end(blocks, i)
 			x.trim(maxWeight-int64(weight), maxEntries-1)
-			slot = x.add(blocks[i].Key, weight)
+			slot = x.add(entry{key: blocks[i].Key, weight: weight})
 		}
-		newest := x.entries[0].next
 		e := &x.entries[slot]
-		e.used, e.prev, e.next = x.written, 0, newest
-		e.heat, e.at = e.heatAt(m)+1, m.now
-		x.entries[newest].prev, x.entries[0].next = slot, slot
+		e.used, e.heat, e.at = x.written, e.heatAt(m)+1, m.now
+		x.makeNewest(slot)
 	}
 }
 
-func (x *index) add(key uint64, weight int32) int32 {
+// add puts an entry in the table, but not yet in the ring.
+func (x *index) add(e entry) int32 {
+	if 2*x.count >= len(x.buckets) {
+		x.grow()
+	}
 	slot := x.free
 	if slot != 0 {
 		x.free = x.entries[slot].next
@@ -99,20 +119,38 @@ func (x *index) add(key uint64, weight int32) int32 {
 		slot = int32(len(x.entries))
 		x.entries = append(x.entries, entry{})
 	}
-	x.entries[slot] = entry{key: key, weight: weight}
-	x.slots[key] = slot
-	x.weight += int64(weight)
+	bucket := x.bucket(e.key)
+	e.chain, *bucket = *bucket, slot
+	x.entries[slot] = e
+	x.count++
+	x.weight += int64(e.weight)
 	return slot
 }
 
+func (x *index) grow() {
+	if x.entries == nil {
+		x.entries, x.multiplier = make([]entry, 1), rand.Uint64()|1
+	}
+	x.buckets = make([]int32, max(2*len(x.buckets), 64))
+	x.shift = 64 - bits.TrailingZeros(uint(len(x.buckets)))
+	for slot := x.entries[0].next; slot != 0; slot = x.entries[slot].next {
+		bucket := x.bucket(x.entries[slot].key)
+		x.entries[slot].chain, *bucket = *bucket, slot
+	}
+}
+
 func (x *index) trim(maxWeight int64, maxEntries int) {
-	for len(x.slots) > 0 && (x.weight > maxWeight || len(x.slots) > maxEntries) {
+	for x.count > 0 && (x.weight > maxWeight || x.count > maxEntries) {
 		slot := x.entries[0].prev
 		x.unlink(slot)
 		e := &x.entries[slot]
-		delete(x.slots, e.key)
+		link := x.bucket(e.key)
+		for *link != slot {
+			link = &x.entries[*link].chain
+		}
+		*link, e.next, x.free = e.chain, x.free, slot
+		x.count--
 		x.weight -= int64(e.weight)
-		e.next, x.free = x.free, slot
 	}
 }
 
@@ -122,14 +160,17 @@ func (x *index) shrink(maxEntries int) {
 		return
 	}
 	x.trim(x.weight, maxEntries)
-	slots, entries := make(map[uint64]int32, len(x.slots)), make([]entry, 1, len(x.slots)+1)
-	for slot := x.entries[0].next; slot != 0; slot = x.entries[slot].next {
-		e, at := x.entries[slot], int32(len(entries))
-		e.prev, e.next = at-1, 0
-		entries[at-1].next, entries[0].prev = at, at
-		slots[e.key], entries = at, append(entries, e)
+	smaller := index{written: x.written}
+	for slot := x.entries[0].prev; slot != 0; slot = x.entries[slot].prev {
+		smaller.makeNewest(smaller.add(x.entries[slot]))
 	}
-	x.slots, x.entries, x.free = slots, entries, 0
+	*x = smaller
+}
+
+func (x *index) makeNewest(slot int32) {
+	newest := x.entries[0].next
+	x.entries[slot].prev, x.entries[slot].next = 0, newest
+	x.entries[newest].prev, x.entries[0].next = slot, slot
 }
 
 func (x *index) unlink(slot int32) {

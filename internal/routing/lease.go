@@ -120,19 +120,17 @@ func (p *Pool) Submit(request *Request, l *Lease, notify func(error)) (waits boo
 	if request.Exact != nil {
 		l.tokens = request.Exact.Tokens()
 	}
-	p.survey(l, now)
-	if p.queue.len == 0 {
-		if best := p.pick(l, now, true); best.replica != nil && best.hold <= 0 {
-			p.grant(l, best, now)
-			return false, nil
-		}
+	if p.queue.len > 0 {
+		p.survey(l, now)
+	} else if best := p.pick(l, now, true); best.replica != nil && best.hold <= 0 {
+		p.grant(l, best, now)
+		return false, nil
 	}
 	return p.enqueue(l, now)
 }
 
 // enqueue lets l take its turn among those that wait, which may be at once.
 func (p *Pool) enqueue(l *Lease, now time.Duration) (waits bool, err error) {
-	p.surveyed = nil
 	l.due = now + seconds(ageing*float64(work(l.uncached, l.tokens))*p.traffic.perToken())
 	p.queue.push(l)
 	p.drain(now)
@@ -163,7 +161,7 @@ func (p *Pool) grant(l *Lease, c choice, now time.Duration) {
 	var blocks []Block
 	if p.cacheAware() && len(l.blocks()) > 0 {
 		blocks, l.probe = l.blocks(), r.probe(l)
-		p.credit(r, blocks, now)
+		p.credit(r, blocks, r.held, now)
 	}
 	p.outbox.place(l, blocks, now)
 }

@@ -84,7 +84,7 @@ func (p *Pool) Hear(gateway string, news *News) {
 		// Counted at once, or the backlog would be cut back to the load that was heard before.
 		r.peers.Prefill += placed.Work
 		if len(placed.Blocks) > 0 {
-			p.credit(r, placed.Blocks, now)
+			p.credit(r, placed.Blocks, r.index.held(placed.Blocks, 0), now)
 		}
 	}
 	if len(p.peers) == 0 {

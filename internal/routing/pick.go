@@ -84,26 +84,28 @@ func (p *Pool) survey(l *Lease, now time.Duration) {
 		running += r.own.Running + r.peers.Running + r.foreign.Running
 	}
 	p.meanRunning = float64(running) / float64(max(len(p.replicas), 1))
-	l.uncached = l.tokens
-	blocks, longest, hot := l.blocks(), 0, 0
-	if !p.cacheAware() || len(blocks) == 0 {
-		return
+	var blocks []Block
+	if p.cacheAware() {
+		blocks = l.blocks()
 	}
 	heat, moment := float32(hotUsers+hotShare*p.meanRunning), p.moment(now)
+	held, longest, hot := 0, 0, 0
 	for _, r := range p.replicas {
-		r.held = r.index.match(blocks, math.MaxInt64)
-		longest = max(longest, r.held)
-		if r.held > hot {
-			hot += r.index.hot(blocks[hot:r.held], heat, moment)
+		// Most endpoints hold the same part of a prompt: its system text, or nothing.
+		held = r.index.held(blocks, held)
+		if r.held, longest = held, max(longest, held); held > hot {
+			hot += r.index.hot(blocks[hot:held], heat, moment)
 		}
 	}
-	p.surveyed = l
 	l.hot, l.uncached = l.tokensIn(hot), l.tokens-l.tokensIn(longest)
-	l.home = blocks[min(longest, len(blocks)-1)].Key
+	if len(blocks) > 0 {
+		l.home = blocks[min(longest, len(blocks)-1)].Key
+	}
 }
 
 // pick returns the best endpoint for l. A patient request may choose a full one, whose cache is worth the wait.
 func (p *Pool) pick(l *Lease, now time.Duration, patient bool) choice {
+	p.survey(l, now)
 	patient = patient && p.cacheAware() && l.request.Endpoint == ""
 	var best, neglected choice
 	rank := math.MaxInt
@@ -133,7 +135,6 @@ func (p *Pool) pick(l *Lease, now time.Duration, patient bool) choice {
 	if best.replica != nil {
 		best.hold = p.holdFor(best.replica, best.uncached, now)
 	}
-	p.surveyed = nil
 	return best
 }
 

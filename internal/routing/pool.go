@@ -59,22 +59,20 @@ type Pool struct {
 	clock Clock
 	role  v1alpha1.Role
 
-	mu             sync.Mutex
-	policy         v1alpha1.RoutingPolicy
-	maxConcurrency int
-	maxQueue       int
-	splitThreshold int
-	canary         v1alpha1.Canary
-	canaryCredit   int32
-	replicas       []*replica
-	byName         map[string]*replica
-	queue          queue
-	traffic        traffic
-	running        int
-	picks          uint64
-	lastUsed       time.Duration
-	// surveyed is the request that the endpoints' held counts are for, until its pick.
-	surveyed               *Lease
+	mu                     sync.Mutex
+	policy                 v1alpha1.RoutingPolicy
+	maxConcurrency         int
+	maxQueue               int
+	splitThreshold         int
+	canary                 v1alpha1.Canary
+	canaryCredit           int32
+	replicas               []*replica
+	byName                 map[string]*replica
+	queue                  queue
+	traffic                traffic
+	running                int
+	picks                  uint64
+	lastUsed               time.Duration
 	meanRunning, meanChurn float64
 	peers                  map[string]peer
 	outbox                 outbox

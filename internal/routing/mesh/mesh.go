@@ -29,7 +29,10 @@ const Path = "/routing"
 const (
 	senderHeader = "X-Recua-Sender"
 	listEvery    = time.Second
-	sendTimeout  = 2 * time.Second
+	// A gateway that has had no news for quietAfter looks for some only every quietInterval.
+	quietAfter    = 5 * time.Second
+	quietInterval = 250 * time.Millisecond
+	sendTimeout   = 2 * time.Second
 	// backlog is how many letters wait for a slow peer before new ones are dropped.
 	backlog   = 16
 	maxLetter = 64 << 20
@@ -99,7 +102,7 @@ func (m *Mesh) Run(ctx context.Context) {
 	defer m.client.CloseIdleConnections()
 	defer senders.Wait()
 	peers := map[string]*peer{}
-	var listed time.Time
+	var listed, told time.Time
 	for ctx.Err() == nil {
 		if time.Since(listed) >= listEvery {
 			listed = time.Now()
@@ -107,8 +110,12 @@ func (m *Mesh) Run(ctx context.Context) {
 		}
 		pause := listEvery
 		if others := slices.DeleteFunc(slices.Collect(maps.Values(peers)), func(p *peer) bool { return p.self.Load() }); len(others) > 0 {
-			m.tell(others)
-			pause = routing.NewsInterval
+			if m.tell(others) {
+				told = time.Now()
+			}
+			if pause = quietInterval; time.Since(told) < quietAfter {
+				pause = routing.NewsInterval
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -141,7 +148,8 @@ func (m *Mesh) track(ctx context.Context, peers map[string]*peer, senders *sync.
 	}
 }
 
-func (m *Mesh) tell(peers []*peer) {
+// tell says whether there was any news.
+func (m *Mesh) tell(peers []*peer) bool {
 	all := letter{}
 	for name, pool := range m.pools.AllPools {
 		if news := pool.News(); news != nil {
@@ -149,7 +157,7 @@ func (m *Mesh) tell(peers []*peer) {
 		}
 	}
 	if len(all) == 0 {
-		return
+		return false
 	}
 	body := encode(all)
 	for _, p := range peers {
@@ -158,6 +166,7 @@ func (m *Mesh) tell(peers []*peer) {
 		default:
 		}
 	}
+	return true
 }
 
 func encode(l letter) []byte {
