@@ -55,6 +55,7 @@ func TestCommands(t *testing.T) {
 		"vLLM on Ray": {`engine: {type: vllm}, nodes: 2, ray: {}, parallelism: {data: 4}, ` + gpus("2"), 0, []string{
 			"--distributed-executor-backend ray --data-parallel-backend ray --data-parallel-size-local 2", "!--nnodes",
 		}},
+		"vLLM's ranks share one server of adapters": {`engine: {type: vllm}, lora: true, parallelism: {data: 2}`, 0, []string{"--api-server-count 1"}},
 		"vLLM's prefill": {`engine: {type: vllm}, role: prefill`, 0, []string{
 			`{"kv_connector":"NixlConnector","kv_role":"kv_producer","kv_load_failure_policy":"fail"}`,
 			"VLLM_NIXL_SIDE_CHANNEL_HOST=10.0.0.2", "VLLM_NIXL_SIDE_CHANNEL_PORT=5600",
@@ -69,7 +70,7 @@ func TestCommands(t *testing.T) {
 		"SGLang's prefill":      {`engine: {type: sglang}, role: prefill`, 0, []string{"--disaggregation-mode prefill --disaggregation-bootstrap-port 8998"}},
 		"SGLang as a module":    {`engine: {type: sglang, command: [python3, -m, sglang.launch_server]}`, 0, []string{"!serve", "--model-path /weights"}},
 		"sim plays SGLang":      {`engine: {type: sim, args: [--split-protocol, sglang]}, role: decode`, 0, []string{"--disaggregation-mode decode", "!--kv-transfer-config"}},
-		"llama.cpp under limit": {`engine: {type: llamacpp}, resources: {limits: {cpu: 1500m}}`, 0, []string{"--model /weights --alias m", "LLAMA_ARG_THREADS=2"}},
+		"llama.cpp under limit": {`engine: {type: llamacpp}, resources: {limits: {cpu: 1500m}}`, 0, []string{"--model /weights --alias m", "LLAMA_ARG_THREADS=2", "LLAMA_ARG_THREADS_HTTP=128"}},
 		"a custom worker": {`engine: {type: custom, command: [x], args: ["$(LEADER_ADDRESS):$(LEADER_PORT)", $(NODE_RANK)/$(NODE_COUNT), $$(PORT), $(HOME)]}, nodes: 3`, 2, []string{
 			"10.0.0.1:29501 2/3 $(PORT) $(HOME)", "NODE_RANK=2", "PORT=8000",
 		}},
@@ -124,5 +125,15 @@ func TestRangesOfPortsDoNotOverlap(t *testing.T) {
 	})
 	if err != nil || ports.DataRPC-ports.Group != 8 || next-ports.Transfer != 4 || ports.Front != 0 || ports.RayGCS != 0 {
 		t.Errorf("got %+v, %v", ports, err)
+	}
+}
+
+func TestTheAdapterThatLlamaCppRejectsIsReadFromItsLog(t *testing.T) {
+	log := []string{
+		"E llama_adapter_lora_init: failed to apply lora adapter: model arch and LoRA arch mismatch",
+		"E common_init_result: failed to load lora adapter 'adapters/11.gguf'",
+	}
+	if id, why, found := engine.RejectedAdapter(log, 12); !found || id != 11 || why != "model arch and LoRA arch mismatch" {
+		t.Errorf("got %d, %q, %v", id, why, found)
 	}
 }

@@ -1,33 +1,23 @@
 package engine
 
-import (
-	"strconv"
-
-	"recua.dev/recua/api/v1alpha1"
-)
+import "recua.dev/recua/api/v1alpha1"
 
 // vllmSequences is vLLM's default batch on most GPUs. It reports its own nowhere.
 const vllmSequences = 256
 
 // Concurrency returns how many requests a workload's engine runs at once, or 0 when its arguments do not say.
 func Concurrency(w v1alpha1.Workload) int {
-	given := func(flag string, fallback int) int {
-		text, _ := flagValue(w.Engine.Args, flag)
-		if n, err := strconv.Atoi(text); err == nil && n > 0 {
-			return min(n, maxDegree)
-		}
-		return fallback
-	}
+	args, shape := w.Engine.Args, ShapeOf(w)
 	switch w.Engine.Type {
 	case v1alpha1.EngineVLLM, v1alpha1.EngineSim:
-		return given("--max-num-seqs", vllmSequences) * ShapeOf(w).Data
+		return flagNumber(args, vllmSequences, "--max-num-seqs") * shape.Data
 	case v1alpha1.EngineSGLang:
-		if shape := ShapeOf(w); !attentionDP(shape) {
-			return given("--max-running-requests", 0) * shape.Data
+		if attentionDP(shape) {
+			return flagNumber(args, 0, "--max-running-requests")
 		}
-		return given("--max-running-requests", 0)
+		return flagNumber(args, 0, "--max-running-requests") * shape.Data
 	case v1alpha1.EngineTransformers:
-		if !hasFlag(w.Engine.Args, "--continuous-batching") {
+		if !hasFlag(args, "--continuous-batching") {
 			return 1
 		}
 	}

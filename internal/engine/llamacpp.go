@@ -13,6 +13,9 @@ import (
 // LlamaCppBuild is the release of llama.cpp that Recua is tested with.
 const LlamaCppBuild = "b9222"
 
+// spareThreads is how many connections llama-server can have beyond one for each slot.
+const spareThreads = 128
+
 func llamaCpp() definition {
 	const image, build = "ghcr.io/ggml-org/llama.cpp:server-", LlamaCppBuild
 	return definition{
@@ -52,6 +55,8 @@ func llamaCppCommand(s Start) Command {
 	if limit := s.Spec.Resources.Limits.Cpu(); !limit.IsZero() {
 		c.Defaults = append(c.Defaults, "LLAMA_ARG_THREADS="+strconv.FormatInt(limit.Value(), 10))
 	}
+	// Each connection holds a thread, also while idle. With the usual eight, a request may wait 5 s for one to close.
+	c.Defaults = append(c.Defaults, "LLAMA_ARG_THREADS_HTTP="+strconv.Itoa(spareThreads+flagNumber(s.Spec.Engine.Args, 0, "--parallel", "-np")))
 	if valueOr(s.Spec.Parallelism.Tensor, 1) > 1 {
 		c.suggest(s, "--split-mode", "row")
 	}

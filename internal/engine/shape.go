@@ -27,18 +27,14 @@ func (s Shape) String() string {
 	return fmt.Sprintf("tensor %d × pipeline %d × data %d", s.Tensor, s.Pipeline, s.Data)
 }
 
-// maxDegree keeps the product of three degrees from overflowing.
-const maxDegree = 1 << 16
+// maxNumber keeps products of the numbers in a spec from overflowing.
+const maxNumber = 1 << 15
 
 // ShapeOf returns a workload's shape. A degree in engine.args wins over parallelism, as it does in the engine.
 func ShapeOf(w v1alpha1.Workload) Shape {
 	d, _ := define(w.Engine.Type)
 	degree := func(field *int32, flags []string) int {
-		text, _ := flagValue(w.Engine.Args, flags...)
-		if n, err := strconv.Atoi(text); err == nil && n > 0 {
-			return min(n, maxDegree)
-		}
-		return min(int(valueOr(field, 0)), maxDegree)
+		return flagNumber(w.Engine.Args, int(valueOr(field, 0)), flags...)
 	}
 	s := Shape{
 		Nodes:    max(1, int(valueOr(w.Nodes, 1))),
@@ -102,6 +98,15 @@ func flagValue(args []string, flags ...string) (value string, found bool) {
 		}
 	}
 	return value, found
+}
+
+// flagNumber returns the positive number that args give to any of the flags, or else fallback. Neither exceeds maxNumber.
+func flagNumber(args []string, fallback int, flags ...string) int {
+	text, _ := flagValue(args, flags...)
+	if n, err := strconv.Atoi(text); err == nil && n > 0 {
+		return min(n, maxNumber)
+	}
+	return min(fallback, maxNumber)
 }
 
 func hasFlag(args []string, flags ...string) bool {

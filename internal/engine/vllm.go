@@ -83,6 +83,10 @@ func vllmServer(c *Command, s Start) {
 		c.suggest(s, "--max-loras", "8")
 		c.suggest(s, "--max-lora-rank", maxAdapterRank)
 		c.set("VLLM_ALLOW_RUNTIME_LORA_UPDATING", "True")
+		// vLLM starts a server for each data-parallel rank, and then refuses to load adapters.
+		if s.Rank == 0 && ShapeOf(s.Spec.Workload).Data > 1 {
+			c.suggest(s, "--api-server-count", "1")
+		}
 	}
 	if isSplit(s.Spec) && SplitOf(s.Spec.Engine.Type, s.Spec.Engine.Args) == SplitVLLM {
 		vllmTransfer(c, s)

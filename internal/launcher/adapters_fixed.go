@@ -2,6 +2,8 @@ package launcher
 
 import (
 	"context"
+	"errors"
+	"sort"
 
 	"golang.org/x/sync/errgroup"
 
@@ -51,6 +53,31 @@ func (m *member) fetchFixedAdapters(ctx context.Context) fixedAdapters {
 		}
 	})
 	return all
+}
+
+// blameAdapter finds the adapter, if any, that made the engine exit as it started.
+//
+// llama-server crashes on a bad adapter, often before its log has said which. Then the shortest list of adapters with
+// which it does not start is found by bisection, and the last of those is the one.
+func (m *member) blameAdapter(ctx context.Context, failure error) (id int, why string, found bool) {
+	all := m.start.Adapters
+	if _, exited := errors.AsType[*exit](failure); !exited || len(all) == 0 {
+		return 0, "", false
+	}
+	if id, why, found := engine.RejectedAdapter(m.log.tail(), len(all)); found {
+		m.log.forget()
+		return id, why, true
+	}
+	count := sort.Search(len(all)+1, func(count int) bool {
+		m.log.forget()
+		m.start.Adapters = all[:count]
+		running, _, err := m.startAndAwait(ctx)
+		if running != nil {
+			running.stop(m.patience.stop)
+		}
+		return err != nil
+	})
+	return count - 1, "with this adapter the " + failure.Error(), count > 0 && count <= len(all) && ctx.Err() == nil
 }
 
 // usable returns the adapters without an error, in the order of their IDs.

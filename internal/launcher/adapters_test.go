@@ -71,17 +71,30 @@ func TestLiveAdaptersFollowUpdatesAndTheEngine(t *testing.T) {
 
 func TestLlamaCppStartsWithoutTheAdapterThatItRejects(t *testing.T) {
 	t.Parallel()
-	model := "file://" + testkit.TinyGGUF(t)
-	s := describe(t, `engine: {type: llamacpp}, lora: true, source: "`+model+`"`).withLlamaCpp()
-	s.spec.Workload.Adapters = []v1alpha1.Adapter{
-		{Name: "absent", Source: "file:///no/such.gguf"}, {Name: "a whole model", Source: model}, {Name: "good", Source: "file://" + testkit.TinyLoRA(t, 1)},
+	model, server := "file://"+testkit.TinyGGUF(t), testkit.Tool(t, "llamacpp", "llama-server")
+	for name, command := range map[string]string{"named or not": "", "in silence": fmt.Sprintf(`sh, -c, 'exec "$0" "$@" 2>/dev/null', %q`, server)} {
+		t.Run(name, func(t *testing.T) {
+			s := describe(t, `engine: {type: llamacpp, command: [`+command+`]}, lora: true, source: "`+model+`"`).withLlamaCpp()
+			s.spec.Workload.Adapters = []v1alpha1.Adapter{
+				{Name: "absent", Source: "file:///no/such.gguf"}, {Name: "first", Source: "file://" + testkit.TinyLoRA(t, 1)},
+				{Name: "a whole model", Source: model}, {Name: "second", Source: "file://" + testkit.TinyLoRA(t, 2)},
+			}
+			status := s.start().awaitPhase(v1alpha1.ReplicaReady)
+			for i, a := range status.Adapters {
+				if good := i%2 == 1; a.Loaded != good || (a.Error == "") != good || good && int(*a.ID) != i/2 {
+					t.Errorf("adapter %d is %+v", i, a)
+				}
+			}
+			if code, answer := send(t, http.MethodPost, chatURL(status.Endpoint), testKey, chatBody("m", `"max_tokens":1,"lora":[{"id":1,"scale":1}]`)); code != http.StatusOK {
+				t.Errorf("got %d: %s", code, answer)
+			}
+		})
 	}
-	status := s.start().awaitPhase(v1alpha1.ReplicaReady)
-	absent, wrong, good := status.Adapters[0], status.Adapters[1], status.Adapters[2]
-	if absent.Loaded || wrong.Loaded || !strings.Contains(wrong.Error, "expect general.type to be 'adapter'") || !good.Loaded || *good.ID != 0 {
-		t.Errorf("the adapters are %+v", status.Adapters)
-	}
-	if code, answer := send(t, http.MethodPost, chatURL(status.Endpoint), testKey, chatBody("m", `"max_tokens":1,"lora":[{"id":0,"scale":1}]`)); code != http.StatusOK {
-		t.Errorf("got %d: %s", code, answer)
-	}
+}
+
+func TestNoAdapterIsBlamedForAnEngineThatNeverStarts(t *testing.T) {
+	t.Parallel()
+	s := describe(t, `engine: {type: llamacpp, args: [--no-such-flag]}, lora: true, source: "file://`+testkit.TinyGGUF(t)+`"`).withLlamaCpp()
+	s.spec.Workload.Adapters = []v1alpha1.Adapter{{Name: "good", Source: "file://" + testkit.TinyLoRA(t, 1)}}
+	s.start().fails("EngineExited", "invalid argument: --no-such-flag")
 }

@@ -265,3 +265,13 @@ func TestTheLogIsRotatedAndItsTailBounded(t *testing.T) {
 		t.Errorf("there are the files %q and %d lines", files, len(tail))
 	}
 }
+
+func TestARayWorkerSaysWhatItWaitsForAndGivesUp(t *testing.T) {
+	t.Parallel()
+	const cluster = `engine: {type: none}, nodes: 2, ray: {joinTimeout: 300ms}`
+	worker := describe(t, cluster).worker(cluster, 1)
+	// Without a head, ray is looked for but never started.
+	bin := filepath.Join(worker.spec.EnginesDir, "ray", "bin")
+	check(t, errors.Join(os.MkdirAll(bin, 0o755), os.WriteFile(filepath.Join(bin, "ray"), nil, 0o755)))
+	worker.start().fails("JoinTimeout", "waiting for the Ray head at "+hostPort(loopback, worker.spec.LeaderPorts.RayGCS))
+}

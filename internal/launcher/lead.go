@@ -3,7 +3,6 @@ package launcher
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"net"
 	"sync"
 	"time"
@@ -68,21 +67,23 @@ func (m *member) startLeader(ctx context.Context) (running *child, modelName str
 	for {
 		m.start.Adapters = fixed.files()
 		m.board.enter(v1alpha1.ReplicaStarting, "", "starting "+engine.Of(m.start.Spec.Engine.Type).Title)
-		if running, modelName, err = m.startEngine(); err == nil {
-			err = m.awaitHealth(ctx, running)
-		}
-		if _, exited := errors.AsType[*exit](err); exited {
-			if id, why, found := engine.RejectedAdapter(m.log.tail(), len(m.start.Adapters)); found {
-				fixed.reject(id, why)
-				m.log.forget()
-				continue
-			}
+		running, modelName, err = m.startAndAwait(ctx)
+		if id, why, found := m.blameAdapter(ctx, err); found {
+			fixed.reject(id, why)
+			continue
 		}
 		if len(fixed) > 0 {
 			m.board.change(func(s *launch.Status) { s.Adapters = fixed.statuses() })
 		}
 		return running, modelName, err
 	}
+}
+
+func (m *member) startAndAwait(ctx context.Context) (running *child, modelName string, err error) {
+	if running, modelName, err = m.startEngine(); err == nil {
+		err = m.awaitHealth(ctx, running)
+	}
+	return running, modelName, err
 }
 
 func (m *member) startEngine() (running *child, modelName string, err error) {
@@ -140,7 +141,7 @@ func (m *member) endpoint(ctx context.Context) v1alpha1.Endpoint {
 		Address:      hostPort(m.start.Address, m.servingPort()),
 		TLS:          tls,
 		Instance:     rand.Text()[:12],
-		Concurrency:  int32(min(engine.Concurrency(spec.Workload), 1<<30)),
+		Concurrency:  int32(engine.Concurrency(spec.Workload)),
 		KVEventsPort: int32(ports.KVEvents),
 		KVReplayPort: int32(ports.KVReplay),
 	}

@@ -112,20 +112,9 @@ func (d Dir) try(ctx context.Context, t v1alpha1.EngineType, way method, j job) 
 	}
 	// A build for another system installs well enough, and shows itself only when run.
 	if output, err := exec.CommandContext(ctx, program, "--help").CombinedOutput(); err != nil {
-		lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-		return "", fmt.Errorf("it does not run here (%w): %s", err, lines[len(lines)-1])
+		return "", fmt.Errorf("it does not run here (%w): %s", err, lastLine(string(output)))
 	}
 	return program, nil
-}
-
-func (j job) run(ctx context.Context, program string, args ...string) error {
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr = j.progress, j.progress
-	cmd.WaitDelay = time.Second
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w", filepath.Base(program), err)
-	}
-	return nil
 }
 
 // link makes the folder's bin stand for the one into which a package manager put the programs.

@@ -9,6 +9,10 @@ if TYPE_CHECKING:
 
 
 class PlainPlatform(CpuPlatform):
+    # Ray places a rank on each GPU that a node declares, and never touches the device.
+    ray_device_key = "GPU"
+    device_control_env_var = "CUDA_VISIBLE_DEVICES"
+
     @classmethod
     def import_kernels(cls) -> None:
         pass

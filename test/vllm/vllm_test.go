@@ -1,0 +1,156 @@
+//go:build vllm
+
+// Package vllm runs Recua with a real vLLM, on the CPU and with a tiny model. See plain/plain_vllm.py for what stands
+// in for the GPU. make test-vllm installs it and runs these tests.
+package vllm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/testkit"
+	"recua.dev/recua/test/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// tiny returns the source of something that tiny_model.py writes.
+func tiny(name string) string {
+	return fmt.Sprintf("%q", "file://"+filepath.Join(testkit.ToolsDir(), "vllm", "tiny", name))
+}
+
+func host(t *testing.T) *rig.Rig {
+	r := rig.NewHost(t, []string{
+		"PATH=" + filepath.Dir(testkit.Tool(t, "vllm", "vllm")) + string(filepath.ListSeparator) + os.Getenv("PATH"),
+		"PYTHONPATH=" + filepath.Join(rig.Repo(), "test", "vllm", "plain"),
+		"CUDA_VISIBLE_DEVICES=0,1", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1",
+	})
+	r.Up.Start(t)
+	return r
+}
+
+// ask sends a prompt of several cache blocks.
+func ask(t *testing.T, r *rig.Rig, model, more string) rig.Reply {
+	t.Helper()
+	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],"max_tokens":16%s}`, model, strings.Repeat("tell me a tale ", 20), more)
+	reply := r.Post(t, "/v1/chat/completions", body)
+	if reply.Status != http.StatusOK || len(reply.Text()) != 16 {
+		t.Fatalf("%s answered %d: %s", model, reply.Status, reply.Body)
+	}
+	return reply
+}
+
+func TestOneNode(t *testing.T) {
+	r := host(t)
+	const base = `routing: {precise: true}, engine: {args: [--max-num-seqs, 8]}, source: `
+	lora := "{name: lora, source: " + tiny("lora") + "}"
+	r.Serve(t, "v", "{"+base+tiny("model")+", adapters: ["+lora+"]}")
+	status := r.AwaitReplicas(t, "v", 1, rig.Ready)[0].Status
+	if e := status.Endpoint; status.Engine != v1alpha1.EngineVLLM || e.Concurrency != 8 || e.CacheTokens != 32768 {
+		t.Errorf("%s has the endpoint %+v", status.Engine, e)
+	}
+	plain := ask(t, r, "v", "").Text()
+
+	t.Run("usage counts cached tokens", func(t *testing.T) {
+		if reply := ask(t, r, "v", ""); reply.Get("usage.prompt_tokens_details.cached_tokens").Int() < 256 {
+			t.Errorf("got %s", reply.Get("usage"))
+		}
+	})
+	t.Run("KV events feed precise routing", func(t *testing.T) { followsEvents(t, r) })
+	t.Run("a stream shows no usage that was not asked for", func(t *testing.T) {
+		if reply := ask(t, r, "v", `,"stream":true`); reply.Text() != plain || strings.Contains(reply.Body, `"choices":[]`) {
+			t.Errorf("got %s", reply.Body)
+		}
+	})
+	t.Run("the other dialects answer", func(t *testing.T) { otherDialects(t, r) })
+	t.Run("the engine demands its key", func(t *testing.T) {
+		if reply := r.At("http://"+status.Endpoint.Address).Post(t, "/v1/chat/completions", rig.ChatBody("v", 1, false)); reply.Status != http.StatusUnauthorized {
+			t.Errorf("got %d", reply.Status)
+		}
+	})
+	t.Run("adapters change while it runs", func(t *testing.T) {
+		adapted := ask(t, r, "lora", "").Text()
+		r.Apply(t, rig.Manifest("v", "{"+base+tiny("model")+", adapters: [{name: later, source: "+tiny("lora")+"}, {name: wide, source: "+tiny("too-wide")+"}]}"))
+		now := r.AwaitReplicas(t, "v", 1, func(s v1alpha1.ReplicaStatus) bool {
+			return len(s.Adapters) == 2 && s.Adapters[0].Loaded && strings.Contains(s.Adapters[1].Error, "greater than max_lora_rank")
+		})[0].Status
+		if adapted == plain || ask(t, r, "later", "").Text() != adapted || now.Endpoint.Instance != status.Endpoint.Instance {
+			t.Errorf("the base says %q and the adapter %q; the instance was %s and is %s", plain, adapted, status.Endpoint.Instance, now.Endpoint.Instance)
+		}
+	})
+	t.Run("a drain finishes a stream", func(t *testing.T) { drains(t, r) })
+}
+
+func followsEvents(t *testing.T, r *rig.Rig) {
+	known := regexp.MustCompile(`(?m)^recua_kv_event_tokens\{.*\} [1-9]`)
+	testkit.Eventually(t, func() error {
+		reply, err := r.At(r.Up.MetricsURL).Do(t.Context(), http.MethodGet, "", "")
+		if err == nil && !known.MatchString(reply.Body) {
+			return errors.New("the gateway knows of no cached token")
+		}
+		return err
+	})
+	if c := meta.FindStatusCondition(r.Model(t, "v").Status.Conditions, v1alpha1.ConditionPreciseRouting); c == nil || c.Status != metav1.ConditionTrue {
+		t.Errorf("the condition is %+v", c)
+	}
+}
+
+func otherDialects(t *testing.T, r *rig.Rig) {
+	for _, c := range []struct{ path, body, count string }{
+		{"/v1/completions", `"prompt":"hi","max_tokens":4`, "usage.completion_tokens"},
+		{"/v1/responses", `"input":"hi","max_output_tokens":4`, "usage.output_tokens"},
+		{"/v1/messages", `"messages":[{"role":"user","content":"hi"}],"max_tokens":4`, "usage.output_tokens"},
+	} {
+		if reply := r.Post(t, c.path, `{"model":"v",`+c.body+`}`); reply.Get(c.count).Int() != 4 {
+			t.Errorf("%s answered %d: %s", c.path, reply.Status, reply.Body)
+		}
+	}
+}
+
+// drains stops the Model v during a long stream.
+func drains(t *testing.T, r *rig.Rig) {
+	response, err := http.Post(r.URL+"/v1/chat/completions", "application/json", strings.NewReader(rig.ChatBody("v", 400, true)))
+	rig.Check(t, err)
+	defer func() { _ = response.Body.Close() }()
+	r.Recua(t, "stop", "v", "--no-wait")
+	stream, err := io.ReadAll(response.Body)
+	if text := (rig.Reply{Header: response.Header, Body: string(stream)}).Text(); err != nil || len(text) != 400 {
+		t.Errorf("the stream ended after %d tokens: %v", len(text), err)
+	}
+	r.Up.AwaitProcesses(t, 0)
+}
+
+func TestSeveralNodes(t *testing.T) {
+	for name, topology := range map[string]string{
+		"tensor":   `parallelism: {tensor: 2}`,
+		"pipeline": `parallelism: {pipeline: 2}`,
+		"data":     `parallelism: {data: 2}, adapters: [{name: lora, source: ` + tiny("lora") + `}]`,
+		"ray":      `ray: {startParams: {include-dashboard: "false"}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := host(t)
+			r.Serve(t, "v", "{nodes: 2, resources: {limits: {nvidia.com/gpu: 1}}, source: "+tiny("model")+", "+topology+"}")
+			ask(t, r, "v", "")
+			drains(t, r)
+		})
+	}
+}
+
+func TestTransformersServesTheSameWeights(t *testing.T) {
+	r := host(t)
+	r.Serve(t, "t", "{servedName: org/tiny, engine: {type: transformers}, source: "+tiny("model")+"}")
+	if whole, streamed := ask(t, r, "org/tiny", `,"temperature":0`), ask(t, r, "org/tiny", `,"temperature":0,"stream":true`); whole.Text() != streamed.Text() {
+		t.Errorf("got %q, and streamed %q", whole.Text(), streamed.Text())
+	}
+}
