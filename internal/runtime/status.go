@@ -76,7 +76,10 @@ func (v view) stateOf(m observed) state {
 		own = state{m.report.Phase, m.report.Reason, m.report.Message}
 	case m.Placed.IsZero():
 		own = state{phase: v1alpha1.ReplicaPending, message: "waiting to be scheduled"}
-	case m.Launcher != "" && (before == v1alpha1.ReplicaReady || before == v1alpha1.ReplicaDownloading):
+	case m.Launcher == "":
+		own = state{phase: v1alpha1.ReplicaStarting, message: fmt.Sprintf(
+			"%s is pulling its image and mounting its volumes on %s", describe(m.Member.Member), m.Node)}
+	case before == v1alpha1.ReplicaReady || before == v1alpha1.ReplicaDownloading:
 		// A controller that has just started, or is cut off, must not take a working copy out of routing.
 		return state{before, v.replica.Status.Reason, v.replica.Status.Message}
 	case m.silent(v.now):
