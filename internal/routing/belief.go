@@ -2,6 +2,7 @@ package routing
 
 import (
 	"cmp"
+	"math"
 	"time"
 )
 
@@ -11,6 +12,9 @@ const (
 	maxReplicaEntries = 1 << 16
 	// defaultCacheTokens stands in for a size that the engine does not tell. Its reports then correct it.
 	defaultCacheTokens = 1 << 20
+	// leastRemembered is the weight that an index keeps however small the cache is said to be. An engine may have a
+	// second tier in host memory, as llama.cpp has by default, which shows only in its reports.
+	leastRemembered = 1 << 20
 	// leastTrust keeps the newest prompts credited whatever an engine reports.
 	leastTrust = 1.0 / 1024
 )
@@ -31,6 +35,9 @@ func (p *Pool) capacity(r *replica) float64 {
 // horizon is the age up to which a block is believed to be cached.
 func (p *Pool) horizon(r *replica) int64 { return int64(p.capacity(r) * r.trust) }
 
+// reach is the age up to which a block may well be cached.
+func (p *Pool) reach(r *replica) float64 { return p.capacity(r) * max(r.trust, 1) }
+
 // uncached estimates the tokens that r would have to compute of the prompt that was just surveyed.
 func (p *Pool) uncached(l *Lease, r *replica) int {
 	blocks := l.blocks()[:r.held]
@@ -44,19 +51,25 @@ func (p *Pool) uncached(l *Lease, r *replica) int {
 	if r.held == 0 {
 		return l.tokens
 	}
-	// Blocks past the horizon count half: trying them costs little, and is the only way to learn that they last.
-	return l.tokens - (l.tokensIn(r.held)+l.tokensIn(r.index.younger(blocks, p.horizon(r))))/2
+	all, age := l.tokensIn(r.held), r.index.age(blocks[r.held-1])
+	if age <= p.horizon(r) {
+		return l.tokens - all
+	}
+	// Blocks past the horizon count for half or less: trying them costs little, and is the only way to learn that they last.
+	sure, chance := l.tokensIn(r.index.younger(blocks, p.horizon(r))), min(p.reach(r)/float64(age), 1)
+	return l.tokens - sure - int(float64(all-sure)*chance*chance*chance/2)
 }
 
 // credit records that the endpoint, which had so many of the blocks, will now hold them all.
 func (p *Pool) credit(r *replica, blocks []Block, held int, now time.Duration) {
-	fresh := int64(end(blocks, len(blocks)) - end(blocks, held))
-	r.index.store(blocks, fresh, int64(p.capacity(r)), p.entriesEach(), p.moment(now))
+	reach := p.reach(r)
+	fresh := int64(end(blocks, len(blocks)) - end(blocks, r.index.younger(blocks[:held], int64(reach))))
+	r.index.store(blocks, fresh, int64(max(1.25*reach, leastRemembered)), p.entriesEach(), p.moment(now))
 	if fresh == 0 {
 		return
 	}
 	// Churn remembers about as far back as it takes to write half of all the caches anew.
-	share, count := float64(fresh)/p.capacity(r), float64(len(p.replicas))
+	share, count := float64(fresh)/reach, float64(len(p.replicas))
 	fade := max(1-2*share/count, 0)
 	r.churn += share
 	p.meanChurn = 0
@@ -104,7 +117,7 @@ func (p *Pool) correct(l *Lease, cachedShare float64) {
 	at := float64(l.probe.age) / p.capacity(r)
 	switch hit := cachedShare >= l.probe.needs; {
 	case hit && at > r.trust:
-		r.trust = min(r.trust*step, at, 1)
+		r.trust = min(max(r.trust*step, math.Sqrt(r.trust*at)), at*step)
 	case !hit && at <= r.trust:
 		r.trust = max(r.trust/step, at/step, leastTrust)
 	}

@@ -78,14 +78,20 @@ func TestARestartWipesTheIndexAndAnUpdateDoesNot(t *testing.T) {
 	}
 }
 
-func TestTheIndexForgetsWhatTheEnginesCacheCannotHold(t *testing.T) {
+func TestAPromptBeyondTheCachesSizeIsDoubtedUntilTheEngineShowsThatItHasMore(t *testing.T) {
 	f := newFixture(t, v1alpha1.Routing{})
-	f.Set(Endpoint{Name: "a", CacheTokens: 2560})
-	for i := range 3 {
-		f.once(Request{Prompt: prompt(text(i, 4096))})
+	f.Set(Endpoint{Name: "a", CacheTokens: 2048})
+	round := func(cached int) (uncached int) {
+		for i := range 20 {
+			a := f.submit(Request{Prompt: prompt(text(i, 4096))})
+			a.Release(Result{Input: 1024, Cached: cached})
+			uncached = a.Uncached()
+		}
+		return uncached
 	}
-	if uncached := f.once(Request{Prompt: prompt(text(0, 4096))}).Uncached(); uncached != 512 {
-		t.Errorf("%d tokens are uncached, want the oldest prompt's second half", uncached)
+	round(0)
+	if doubted, believed := round(0), round(1024); doubted < 1000 || believed != 0 {
+		t.Errorf("%d tokens uncached while the engine missed, and %d once it hit", doubted, believed)
 	}
 }
 

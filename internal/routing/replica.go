@@ -59,7 +59,7 @@ type replica struct {
 	prefillPace, decodePace pace
 
 	index index
-	// trust is the share of the cache's stated size within which the engine's reports have borne the index out.
+	// trust is how far the engine's reports have borne the index out, as a multiple of the cache's stated size.
 	trust       float64
 	reportsHits bool
 	// churn is how much of its cache was written lately. The more, the sooner a block there is lost.
