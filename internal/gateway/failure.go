@@ -13,6 +13,11 @@ import (
 	"recua.dev/recua/internal/telemetry"
 )
 
+const (
+	codeClientLeft = "client_left"
+	codeTimeout    = "timeout"
+)
+
 // failure is why a request was refused or went wrong. The client gets the message, and only the log gets the cause.
 type failure struct {
 	status int
@@ -45,7 +50,7 @@ func denied(d *access.Denial) *failure {
 }
 
 func clientLeft() *failure {
-	return fail(telemetry.StatusClientLeft, "client_left", "the client closed the request")
+	return fail(telemetry.StatusClientLeft, codeClientLeft, "the client closed the request")
 }
 
 // Error lets a failure pass through a queue or a context.

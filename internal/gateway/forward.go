@@ -157,7 +157,7 @@ func (c *call) addProviderHeader(p *provider) *failure {
 // are charged.
 func (c *call) lost(ctx context.Context, t *target, err error) *failure {
 	f := explainLoss(ctx, t, c.deadline, err)
-	if f.replica == "" && !errors.Is(err, upstream.ErrUnreachable) {
+	if (f.code == codeClientLeft || f.code == codeTimeout) && !errors.Is(err, upstream.ErrUnreachable) {
 		c.charged = true
 	}
 	return f
@@ -171,7 +171,7 @@ func explainLoss(ctx context.Context, t *target, deadline time.Time, err error) 
 	case ctx.Err() != nil:
 		return clientLeft()
 	case !deadline.IsZero() && !time.Now().Before(deadline):
-		return fail(http.StatusGatewayTimeout, "timeout", "the request ran longer than the Model's routing.timeout")
+		return fail(http.StatusGatewayTimeout, codeTimeout, "the request ran longer than the Model's routing.timeout")
 	case errors.Is(err, upstream.ErrUnreachable):
 		return fail(http.StatusBadGateway, "engine_unreachable", "replica %s cannot be reached", t.name).because(err).blame(t, unreachable)
 	}

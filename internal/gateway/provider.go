@@ -100,15 +100,17 @@ func parseServer(text string) (upstream.Server, error) {
 		return upstream.Server{}, errors.Unwrap(err) // The URL itself may hold a password.
 	}
 	server := upstream.Server{
-		Address:     net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), base.Scheme)),
+		Address:     net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), "80")),
 		Host:        base.Host,
 		Prefix:      strings.TrimSuffix(strings.TrimRight(base.EscapedPath(), "/"), "/v1"),
 		IdleTimeout: providerIdleTimeout,
 	}
 	if base.Scheme == "https" {
+		server.Address = net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), "443"))
 		server.TLS = func() *tls.Config { return nil }
+		server.Proxy, err = http.ProxyFromEnvironment(&http.Request{URL: base})
 	}
-	return server, nil
+	return server, err
 }
 
 // key returns the provider's API key, or "" when it needs none. A stale one is used while it is read again.

@@ -57,6 +57,7 @@ func (c *call) splitInSequence(decode *target) *failure {
 	c.record.Split = telemetry.SplitFellBack
 	transfer, prefilled, f := c.prefillSomewhere(decode)
 	if f != nil {
+		c.record.Split = telemetry.NotSplit
 		return f
 	}
 	if transfer == nil {

@@ -6,42 +6,18 @@ package upstream
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"sync"
 	"time"
 )
 
-const (
-	// dialTimeout bounds connecting and, apart from that, the TLS handshake.
-	dialTimeout = 5 * time.Second
-	// staleWindow is how soon a connection that was closed while idle fails. One that fails later had taken the request.
-	staleWindow = 2 * time.Second
-)
+// staleWindow is how soon a connection that was closed while idle fails. One that fails later had taken the request.
+const staleWindow = 2 * time.Second
 
 // ErrUnreachable means that no connection could be made, so the server has not seen the request.
 var ErrUnreachable = errors.New("unreachable")
-
-// dialer's probes end a request to a machine that has vanished within 20 s.
-var dialer = net.Dialer{
-	Timeout:         dialTimeout,
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 5 * time.Second, Count: 3},
-}
-
-// Server says how to reach an engine.
-type Server struct {
-	// Address is host:port, and Host the value of the Host header.
-	Address, Host string
-	// Prefix goes before each request's path.
-	Prefix string
-	// TLS is nil for plain HTTP. It is called for each new connection.
-	TLS func() *tls.Config
-	// IdleTimeout is how long an unused connection is kept.
-	IdleTimeout time.Duration
-}
 
 // Pool keeps the connections to one Server. Its methods may be called concurrently.
 type Pool struct {
@@ -97,39 +73,15 @@ func (p *Pool) Do(ctx context.Context, request *Request) (*Response, error) {
 }
 
 func (p *Pool) dial(ctx context.Context, deadline time.Time) (*conn, error) {
-	bounded := dialer
-	bounded.Deadline = deadline
-	socket, err := bounded.DialContext(ctx, "tcp", p.server.Address)
+	tcp, stream, err := p.server.connect(ctx, deadline)
 	if err != nil {
 		return nil, err
 	}
-	stream := socket
-	if p.server.TLS != nil {
-		if stream, err = p.handshake(ctx, socket); err != nil {
-			_ = socket.Close()
-			return nil, err
-		}
-	}
-	c := newConn(p, socket, stream)
+	c := newConn(p, tcp, stream)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.open[c] = struct{}{}
 	return c, nil
-}
-
-func (p *Pool) handshake(ctx context.Context, socket net.Conn) (net.Conn, error) {
-	config := p.server.TLS().Clone()
-	if config == nil {
-		config = &tls.Config{}
-	}
-	config.NextProtos = []string{"http/1.1"}
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(p.server.Address)
-	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	stream := tls.Client(socket, config)
-	return stream, stream.HandshakeContext(ctx)
 }
 
 func (p *Pool) take() *conn {

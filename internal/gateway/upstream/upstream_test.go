@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -167,4 +168,31 @@ func TestTLSIsVerified(t *testing.T) {
 	}
 	p.server.TLS = func() *tls.Config { return s.Client().Transport.(*http.Transport).TLSClientConfig }
 	echo(t, p, strings.Repeat("secret", 100_000))
+}
+
+func TestAProxyIsTunnelledThroughWithItsCredential(t *testing.T) {
+	s := startEcho(t, (*httptest.Server).StartTLS)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Host != s.Listener.Addr().String() || r.Header.Get("Proxy-Authorization") != "Basic YTpi" {
+			w.WriteHeader(http.StatusProxyAuthRequired)
+			return
+		}
+		server, dialErr := net.Dial("tcp", r.Host)
+		client, _, err := http.NewResponseController(w).Hijack()
+		if errors.Join(err, dialErr) == nil {
+			defer client.Close()
+			_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
+			go func() { _, _ = io.Copy(server, client) }()
+			_, _ = io.Copy(client, server)
+		}
+	}))
+	defer proxy.Close()
+	p := s.pool(time.Hour)
+	p.server.TLS = func() *tls.Config { return s.Client().Transport.(*http.Transport).TLSClientConfig }
+	p.server.Proxy = &url.URL{Scheme: "http", Host: proxy.Listener.Addr().String()}
+	if _, err := p.Do(t.Context(), &Request{Method: http.MethodGet, Path: "/"}); err == nil || !strings.Contains(err.Error(), "407") {
+		t.Errorf("without the credential: %v", err)
+	}
+	p.server.Proxy.User = url.UserPassword("a", "b")
+	echo(t, p, "through")
 }
