@@ -168,7 +168,7 @@ func (c Cluster) await(ctx context.Context, check func() (waitingFor string, err
 		waitingFor, err := check()
 		switch {
 		case ctx.Err() != nil && last != "":
-			return fmt.Errorf("still waiting for %s: %w", last, ctx.Err())
+			return fmt.Errorf("still waiting for %s (%w); see kubectl -n %s describe pods", last, ctx.Err(), v1alpha1.SystemNamespace)
 		case err != nil || waitingFor == "":
 			return err
 		case waitingFor != last:

@@ -2,11 +2,14 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"helm.sh/helm/v4/pkg/action"
 	helmkube "helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/storage/driver"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,11 +20,18 @@ import (
 // Uninstall removes Recua's workloads and rights. It refuses while Models exist, since only the controller can finish
 // deleting those. With purge it deletes them first, and afterwards the CRDs and the namespace.
 func (c Cluster) Uninstall(ctx context.Context, purge bool) error {
-	if err := c.removeModels(ctx, purge); err != nil {
+	var deployments appsv1.DeploymentList
+	if err := c.Client.List(ctx, &deployments, ours...); err != nil {
 		return err
 	}
 	helm, err := connectHelm(c.Config)
 	if err != nil {
+		return err
+	}
+	if _, err := helm.Releases.Last(release); errors.Is(err, driver.ErrReleaseNotFound) && len(deployments.Items) > 0 {
+		return fmt.Errorf("there is no Helm release named %s; remove Recua with the tool that installed it", release)
+	}
+	if err := c.removeModels(ctx, purge); err != nil {
 		return err
 	}
 	uninstall := action.NewUninstall(helm)
@@ -34,7 +44,7 @@ func (c Cluster) Uninstall(ctx context.Context, purge bool) error {
 	}
 	return c.await(ctx, func() (string, error) {
 		var pods corev1.PodList
-		err := c.Client.List(ctx, &pods, client.InNamespace(v1alpha1.SystemNamespace), client.MatchingLabels{"app.kubernetes.io/name": "recua"})
+		err := c.Client.List(ctx, &pods, ours...)
 		if len(pods.Items) > 0 {
 			return "Recua's pods to stop", err
 		}

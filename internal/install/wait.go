@@ -14,17 +14,24 @@ import (
 	"recua.dev/recua/internal/runtime/kube"
 )
 
+// ours selects the chart's workloads and their pods.
+var ours = []client.ListOption{client.InNamespace(v1alpha1.SystemNamespace), client.MatchingLabels{"app.kubernetes.io/name": "recua"}}
+
 func (c Cluster) awaitWorkloads(ctx context.Context) error {
 	return c.await(ctx, func() (string, error) {
 		var deployments appsv1.DeploymentList
 		var sets appsv1.StatefulSetList
 		var pods corev1.PodList
-		ours := []client.ListOption{client.InNamespace(v1alpha1.SystemNamespace), client.MatchingLabels{"app.kubernetes.io/name": "recua"}}
 		if err := errors.Join(c.Client.List(ctx, &deployments, ours...), c.Client.List(ctx, &sets, ours...), c.Client.List(ctx, &pods, ours...)); err != nil {
 			return "", err
 		}
 		for _, deployment := range deployments.Items {
 			status, want := deployment.Status, ptr.Deref(deployment.Spec.Replicas, 1)
+			for _, condition := range status.Conditions {
+				if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+					return deployment.Name + ": " + condition.Message, nil
+				}
+			}
 			if status.ObservedGeneration < deployment.Generation || status.UpdatedReplicas < want || status.Replicas > want || status.AvailableReplicas < want {
 				return explain(deployment.Name, &deployment.Spec.Template, pods.Items)
 			}
@@ -48,7 +55,7 @@ func explain(name string, template *corev1.PodTemplateSpec, pods []corev1.Pod) (
 			continue
 		}
 		if obstacle := kube.ObstacleOf(pod); obstacle != nil && obstacle.Reason == kube.ReasonImagePull {
-			return "", fmt.Errorf("%s: %w, or push or load the image as docs/kubernetes.md shows; then run recua install --image again", name, obstacle)
+			return "", fmt.Errorf("%s: %w, or load the image as docs/kubernetes.md shows, and run recua install again", name, obstacle)
 		} else if obstacle != nil {
 			return name + ": " + obstacle.Message, nil
 		}

@@ -15,7 +15,7 @@ const (
 	TraefikPort       = "8000"
 )
 
-// StartTraefik installs the Gateway API's standard CRDs, and runs Traefik on the node as its controller.
+// StartTraefik installs the Gateway API's standard CRDs, and runs Traefik on the node for Gateways and Ingresses.
 func (c *Cluster) StartTraefik(ctx context.Context) error {
 	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/gateway-api").Output()
 	if err != nil {
@@ -28,5 +28,5 @@ func (c *Cluster) StartTraefik(ctx context.Context) error {
 	}
 	return c.Daemon("traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
 		"--entryPoints.web.address="+NodeIP+":"+TraefikPort, "--providers.providersThrottleDuration=100ms",
-		"--providers.kubernetesGateway.statusAddress.ip="+NodeIP)
+		"--providers.kubernetesGateway.statusAddress.ip="+NodeIP, "--providers.kubernetesIngress")
 }

@@ -148,6 +148,17 @@ func TestAQuotaHoldsAModelBackWithoutLeavingAClaim(t *testing.T) {
 	r.AwaitPhase(t, "m", v1alpha1.ModelRunning)
 }
 
+func TestAnotherControllersFinalizerOnAPodHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	r := rig.Cluster(t)
+	r.Serve(t, "m", "{engine: {type: sim}}")
+	pod := r.Pods(t, "m")[0]
+	r.Put(t, "v1", "Pod", pod.Name, "metadata: {finalizers: [example.com/held]}")
+	r.Recua(t, "delete", "m", "--yes")
+	r.Put(t, "v1", "Pod", pod.Name, "metadata: {finalizers: []}")
+	r.AwaitGone(t, pod)
+}
+
 func TestTheClusterRefusesWhatOnlyTheControllerMayDo(t *testing.T) {
 	t.Parallel()
 	r := rig.Cluster(t)

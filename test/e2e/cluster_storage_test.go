@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,8 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,6 +72,44 @@ func TestDeletingAModelLeavesOnlyWhatItsPolicyKeeps(t *testing.T) {
 	}
 	r.Recua(t, "delete", "m", "--yes")
 	awaitObjects(t, r)
+}
+
+// The nodes here have no kubelet, so pods get as far as the real scheduler's choice.
+func TestReplicasSpreadOverNodesUnlessTheyShareASingleNodeClaim(t *testing.T) {
+	t.Parallel()
+	rig.OwnKubernetes(t)
+	r := rig.Cluster(t)
+	for i := range 3 {
+		name := fmt.Sprint(r.Namespace, "-", i)
+		node := &corev1.Node{
+			ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name, "for": r.Namespace}},
+			Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: "no-kubelet", Effect: corev1.TaintEffectNoSchedule}}},
+			Status:     corev1.NodeStatus{Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("20")}},
+		}
+		rig.Check(t, r.Client.Create(t.Context(), node))
+		t.Cleanup(func() { rig.Check(t, r.Client.Delete(context.Background(), node)) })
+	}
+	for claim, mode := range map[string]string{"one": "ReadWriteOnce", "many": "ReadWriteMany"} {
+		r.Put(t, "v1", "PersistentVolumeClaim", claim, "spec: {accessModes: ["+mode+"], resources: {requests: {storage: 1Gi}}}")
+		r.Apply(t, rig.Manifest(claim, "{source: 'pvc://"+claim+"/m.gguf', replicas: 3, "+
+			"podTemplate: {spec: {nodeSelector: {for: "+r.Namespace+"}, tolerations: [{operator: Exists}]}}}"))
+	}
+	for model, want := range map[string]int{"one": 1, "many": 3} {
+		nodes := map[string]bool{}
+		testkit.Eventually(t, func() error {
+			placed := slices.DeleteFunc(r.Pods(t, model), func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" })
+			for _, pod := range placed {
+				nodes[pod.Spec.NodeName] = true
+			}
+			if len(placed) < 3 {
+				return fmt.Errorf("%d pods of %s are placed", len(placed), model)
+			}
+			return nil
+		})
+		if len(nodes) != want {
+			t.Errorf("the pods of %s are on %v, want %d nodes", model, nodes, want)
+		}
+	}
 }
 
 func TestExpandingAVolumeAlwaysEnds(t *testing.T) {

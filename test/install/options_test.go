@@ -46,7 +46,7 @@ func nodeCache(t *testing.T) string { return rig.Kubernetes(t).VolumeDir("node",
 func optionValues(t *testing.T, r *rig.Rig) string {
 	giveGatewayACertificate(t, r)
 	return "engineTLS.enabled=true,engineTLS.lifetime=90s,gateway.tlsSecret=public,valkey.install=true,valkey.image=" + valkeyImage +
-		",nodeCache.enabled=true,nodeCache.path=" + nodeCache(t)
+		",ingress.enabled=true,nodeCache.enabled=true,nodeCache.path=" + nodeCache(t)
 }
 
 func options(t *testing.T, old *rig.Rig) {
@@ -54,6 +54,7 @@ func options(t *testing.T, old *rig.Rig) {
 		"engines' certificates are renewed under load":        renewal,
 		"the gateway refuses another Model's certificate":     wrongCertificate,
 		"the gateway reloads its own certificate":             gatewayCertificate,
+		"the Ingress leads to the gateway":                    ingress,
 		"two gateways share a quota through Valkey":           sharedQuota,
 		"the node cache saves a download until WipeOut comes": cachedOnNode,
 	} {
@@ -167,6 +168,13 @@ func gatewayCertificate(t *testing.T, r *rig.Rig) {
 	if _ = response.Body.Close(); response.StatusCode != http.StatusOK || response.ProtoMajor != 2 {
 		t.Errorf("got %s over %s", response.Status, response.Proto)
 	}
+}
+
+func ingress(t *testing.T, r *rig.Rig) {
+	testkit.Tool(t, "kubectl", "kubectl")
+	rig.Check(t, rig.Kubernetes(t).StartTraefik(t.Context()))
+	r.Serve(t, "m", "{engine: {type: sim}}")
+	r.At("http://"+cluster.NodeIP+":"+cluster.TraefikPort).AwaitStatus(t, "/v1", "m", http.StatusOK)
 }
 
 func sharedQuota(t *testing.T, r *rig.Rig) {

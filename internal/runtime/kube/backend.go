@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -99,6 +100,7 @@ func (b *Backend) Members(ctx context.Context, replica types.NamespacedName) ([]
 	if err != nil {
 		return nil, err
 	}
+	pods.Items = slices.DeleteFunc(pods.Items, onlyHeldByFinalizers)
 	members := make([]runtime.Member, len(pods.Items))
 	for i := range pods.Items {
 		members[i] = memberOf(&pods.Items[i])
@@ -107,6 +109,12 @@ func (b *Backend) Members(ctx context.Context, replica types.NamespacedName) ([]
 		}
 	}
 	return members, nil
+}
+
+// onlyHeldByFinalizers is true of a pod that would be gone but for another controller, such as Kueue's. Nothing of it
+// runs, so no Replica waits for it.
+func onlyHeldByFinalizers(pod corev1.Pod) bool {
+	return len(pod.Finalizers) > 0 && ptr.Deref(pod.DeletionGracePeriodSeconds, 1) == 0
 }
 
 func (b *Backend) node(ctx context.Context, name string) (*metav1.PartialObjectMetadata, error) {

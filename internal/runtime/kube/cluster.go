@@ -106,7 +106,14 @@ func (c *Cluster) Record(model *v1alpha1.Model, event v1alpha1.Event) {
 
 // Watches implements controller.Cluster.
 func (c *Cluster) Watches() []source.Source {
-	sources := []source.Source{c.Routes}
+	// Pods that belong to no Replica wipe a node's cache.
+	wiping := func(pod client.Object) string {
+		if pod.GetAnnotations()[annotationReplica] != "" {
+			return ""
+		}
+		return pod.GetLabels()[v1alpha1.LabelModel]
+	}
+	sources := []source.Source{c.Routes, c.watch(&corev1.Pod{}, wiping)}
 	for _, kind := range []client.Object{&corev1.PersistentVolumeClaim{}, &corev1.Service{}, &policyv1.PodDisruptionBudget{}} {
 		sources = append(sources, c.watch(kind, func(o client.Object) string { return o.GetLabels()[v1alpha1.LabelModel] }))
 	}
