@@ -63,9 +63,20 @@ func (p *pass) recordTransitions() {
 	p.recordCondition(v1alpha1.ConditionPreciseRouting, "PreciseRouting", "routing no longer falls back to the estimate", "Estimating")
 	if is.Phase != was.Phase {
 		bad := is.Phase == v1alpha1.ModelFailed || is.Phase == v1alpha1.ModelDegraded
-		message := cmp.Or(is.Message, plural(int(is.ReadyReplicas), "replica")+" ready")
-		p.out.Events = append(p.out.Events, newEvent(bad, string(is.Phase), message, p.now))
+		p.out.Events = append(p.out.Events, newEvent(bad, string(is.Phase), phaseNote(is), p.now))
 	}
+}
+
+func phaseNote(status *v1alpha1.ModelStatus) string {
+	switch {
+	case status.Phase == v1alpha1.ModelStopped:
+		return "nothing runs until recua start"
+	case status.Phase != v1alpha1.ModelRunning:
+		return status.Message
+	case status.Serving.External != nil:
+		return "routing to " + plural(len(status.Serving.External.URLs), "external server")
+	}
+	return plural(int(status.ReadyReplicas), "replica") + " ready"
 }
 
 func (p *pass) recordScaling(side side, noun string, was, is *v1alpha1.ReplicaCounts) {

@@ -109,6 +109,7 @@ func TestAFailedOperationDoesNotBlockTheOneThatMendsIt(t *testing.T) {
 	bad, mend := w.submit("{type: Reconfigure, reconfigure: {args: [crash]}}"), w.submit("{type: Rollback}")
 	w.settle()
 	w.expectEnd(w.operation(bad).Status, v1alpha1.OperationFailed, "engine exited (code 1)")
+	w.expect(w.operation(bad).Status.Progress == "0/3", "the old replicas not to count as progress")
 	w.expectEnd(w.operation(mend).Status, v1alpha1.OperationSucceeded, "")
 	w.expect(slices.Equal(w.names(), old) && w.Model.Spec.Engine.Args == nil, "the old replicas never to have been touched")
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"recua.dev/recua/api/v1alpha1"
 )
@@ -93,20 +94,11 @@ func lacksPlace(r *v1alpha1.Replica) bool {
 
 // describe says where a replica that is not ready stands.
 func describe(r *v1alpha1.Replica) string {
-	detail := r.Status.Message
-	if f := r.Status.LastFailure; f != nil {
-		return fmt.Sprintf("replica %s failed: %s", r.Name, f.Message)
+	switch status := &r.Status; {
+	case status.LastFailure != nil:
+		return fmt.Sprintf("replica %s failed: %s", r.Name, status.LastFailure.Message)
+	case status.Message != "":
+		return fmt.Sprintf("replica %s: %s", r.Name, status.Message)
 	}
-	if detail != "" {
-		detail = ": " + detail
-	}
-	switch r.Status.Phase {
-	case v1alpha1.ReplicaFailed:
-		return fmt.Sprintf("replica %s failed%s", r.Name, detail)
-	case v1alpha1.ReplicaPending:
-		return fmt.Sprintf("replica %s is pending%s", r.Name, detail)
-	case v1alpha1.ReplicaDownloading:
-		return fmt.Sprintf("replica %s is downloading weights%s", r.Name, detail)
-	}
-	return fmt.Sprintf("replica %s is starting%s", r.Name, detail)
+	return fmt.Sprintf("replica %s is %s", r.Name, strings.ToLower(string(cmp.Or(r.Status.Phase, v1alpha1.ReplicaStarting))))
 }

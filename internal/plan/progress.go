@@ -65,24 +65,28 @@ func setRows(op *v1alpha1.Operation, rows []v1alpha1.OperationRow) {
 // exactly when the outlook is settled.
 func (p *pass) replicaRows(op *v1alpha1.Operation) []v1alpha1.OperationRow {
 	var rows, going []v1alpha1.OperationRow
+	missing := p.outlook.wanted
+	if p.course.stalled {
+		missing = p.course.desired[front] + p.course.desired[prefill]
+	}
 	for i, m := range p.members {
 		row := v1alpha1.OperationRow{Name: m.name, State: string(cmp.Or(p.replicas[i].Status.Phase, v1alpha1.ReplicaPending))}
 		switch {
 		case m.state == draining:
 			row.State = string(v1alpha1.ReplicaDraining)
 			going = append(going, row)
-		case !m.kept:
+		case !m.kept || p.course.stalled && m.revision != p.wanted.Hash:
 			row.State = "To be replaced"
 			going = append(going, row)
 		default:
 			row.Done = m.state == ready
-			rows = append(rows, row)
+			rows, missing = append(rows, row), missing-1
 		}
 	}
-	if scale := op.Spec.Scale; op.Spec.Type == v1alpha1.OperationStop || scale != nil && scale.Nodes == nil && scale.AddNodes == nil {
+	if scale := op.Spec.Scale; op.Spec.Type == v1alpha1.OperationStop || scale != nil && scale.Nodes == nil && scale.AddNodes == nil && !p.course.stalled {
 		rows, going = slices.Concat(rows, going, p.goneRows(op)), nil
 	}
-	rows = withPredecessors(rows, going, p.outlook.wanted-count(p.members, func(m *member) bool { return m.kept }))
+	rows = withPredecessors(rows, going, missing)
 	slices.SortStableFunc(rows, func(a, b v1alpha1.OperationRow) int { return cmp.Compare(a.Name, b.Name) })
 	return rows
 }
