@@ -44,6 +44,16 @@ debian() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
+# pypi SET PACKAGE... is forge for Python packages.
+pypi() {
+  local dir=$tools/$1
+  shift
+  [ "$(cat "$dir/.installed" 2>/dev/null)" = "$*" ] && return
+  echo "installing $*" >&2
+  python3 -m venv "$dir" && "$dir/bin/pip" install --quiet "$@" >&2
+  echo "$*" >"$dir/.installed"
+}
+
 for set in "$@"; do
   case $set in
   lint) forge lint 'golangci-lint=2.12' ;;
@@ -59,6 +69,7 @@ for set in "$@"; do
     ;;
   browser) debian chromium fonts-dejavu-core ;;
   prometheus) debian prometheus ;;
+  routers) pypi routers vllm-router==0.1.17 sglang-router==0.3.2 smg==1.13.0 ;;
   nginx) debian nginx-light ;;
   *)
     echo "unknown set of tools: $set" >&2
