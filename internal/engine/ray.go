@@ -103,7 +103,14 @@ func RayCommand(s Start, node RayNode) Command {
 	maps.Copy(params, rayResourceParams(resources, custom))
 	maps.Copy(params, overrides)
 
-	c := Command{Args: append([]string{"start"}, rayFlags(params)...), Env: RayEnv(s)}
+	env := RayEnv(s)
+	if i := slices.Index(env, rayOnLoopback); i >= 0 && params["address"] != "" {
+		// Ray refuses to start a worker under that variable, and without it turns 127.0.0.1 into an outside address. It
+		// leaves 0.0.0.0 alone, which also leads to loopback, and the worker takes its own address from that route.
+		env[i], params["address"] = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1", hostPort("0.0.0.0", s.LeaderPorts.RayGCS)
+		delete(params, "node-ip-address")
+	}
+	c := Command{Args: append([]string{"start"}, rayFlags(params)...), Env: env}
 	c.set("RAY_CLOUD_INSTANCE_ID", node.Member)
 	if node.Group != "" {
 		c.set("RAY_NODE_TYPE_NAME", node.Group)
@@ -113,12 +120,14 @@ func RayCommand(s Start, node RayNode) Command {
 	return c
 }
 
+// rayOnLoopback, despite its name, is what keeps Ray on loopback on every system. Otherwise it takes an outside address.
+const rayOnLoopback = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0"
+
 // RayEnv returns the variables by which a program finds the Replica's Ray cluster.
 func RayEnv(s Start) []string {
 	env := []string{"RAY_ADDRESS=" + hostPort(s.Leader, s.LeaderPorts.RayGCS), "RAY_USAGE_STATS_ENABLED=0"}
 	if address, err := netip.ParseAddr(s.Address); err == nil && address.IsLoopback() {
-		// Despite its name, this is what keeps Ray on loopback on every system. Otherwise it takes an outside address.
-		env = append(env, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0")
+		env = append(env, rayOnLoopback)
 	}
 	return env
 }
