@@ -117,6 +117,15 @@ func TestRayGetsItsResourcesFromTheLimits(t *testing.T) {
 		"!--head", "--num-cpus=4", "--num-gpus=7", `!--resources={"disk":3}`, "RAY_NODE_TYPE_NAME=big")
 }
 
+func TestOnlyARayClusterForOutsideClientsGoesWithoutAToken(t *testing.T) {
+	head := func(fields string) engine.Command {
+		return engine.RayCommand(start(t, fields, 0), engine.RayNode{Member: "0"})
+	}
+	expect(t, head(`engine: {type: vllm}, ray: {}`), "RAY_AUTH_TOKEN="+key, "!RAY_AUTH_MODE=disabled")
+	expect(t, head(`engine: {type: vllm}, ray: {service: true}`), "RAY_AUTH_MODE=disabled", "--dashboard-host=10.0.0.2")
+	expect(t, head(`engine: {type: none}, ray: {}`), "RAY_AUTH_MODE=disabled", "!RAY_AUTH_TOKEN="+key)
+}
+
 func TestRangesOfPortsDoNotOverlap(t *testing.T) {
 	next := 1000
 	ports, err := engine.Ports(spec(t, `engine: {type: sglang}, role: prefill, nodes: 2, parallelism: {data: 4}`), func(count int) (int, error) {

@@ -103,33 +103,42 @@ func RayCommand(s Start, node RayNode) Command {
 	maps.Copy(params, rayResourceParams(resources, custom))
 	maps.Copy(params, overrides)
 
-	env := RayEnv(s)
-	if i := slices.Index(env, rayOnLoopback); i >= 0 && params["address"] != "" {
+	var c Command
+	c.UseRay(s)
+	if i := slices.Index(c.Env, rayOnLoopback); i >= 0 && params["address"] != "" {
 		// Ray refuses to start a worker under that variable, and without it turns 127.0.0.1 into an outside address. It
 		// leaves 0.0.0.0 alone, which also leads to loopback, and the worker takes its own address from that route.
-		env[i], params["address"] = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1", hostPort("0.0.0.0", s.LeaderPorts.RayGCS)
+		c.Env[i], params["address"] = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1", hostPort("0.0.0.0", s.LeaderPorts.RayGCS)
 		delete(params, "node-ip-address")
 	}
-	c := Command{Args: append([]string{"start"}, rayFlags(params)...), Env: env}
+	c.Args = append([]string{"start"}, rayFlags(params)...)
 	c.set("RAY_CLOUD_INSTANCE_ID", node.Member)
 	if node.Group != "" {
 		c.set("RAY_NODE_TYPE_NAME", node.Group)
 	}
 	// vLLM's workers inherit the environment of their node, not that of the engine.
-	c.Defaults = []string{"PYTHONUNBUFFERED=1", "VLLM_HOST_IP=" + s.Address, "VLLM_NIXL_SIDE_CHANNEL_HOST=" + s.Address}
+	c.Defaults = append(c.Defaults, "PYTHONUNBUFFERED=1", "VLLM_HOST_IP="+s.Address, "VLLM_NIXL_SIDE_CHANNEL_HOST="+s.Address)
 	return c
 }
 
 // rayOnLoopback, despite its name, is what keeps Ray on loopback on every system. Otherwise it takes an outside address.
 const rayOnLoopback = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0"
 
-// RayEnv returns the variables by which a program finds the Replica's Ray cluster.
-func RayEnv(s Start) []string {
-	env := []string{"RAY_ADDRESS=" + hostPort(s.Leader, s.LeaderPorts.RayGCS), "RAY_USAGE_STATS_ENABLED=0"}
+// RayToken is the variable that holds the token which newer releases of Ray demand.
+const RayToken = "RAY_AUTH_TOKEN"
+
+// UseRay adds the variables by which a program finds the Replica's Ray cluster, and is let in.
+func (c *Command) UseRay(s Start) {
+	c.Env = append(c.Env, "RAY_ADDRESS="+hostPort(s.Leader, s.LeaderPorts.RayGCS), "RAY_USAGE_STATS_ENABLED=0")
 	if address, err := netip.ParseAddr(s.Address); err == nil && address.IsLoopback() {
-		env = append(env, rayOnLoopback)
+		c.Env = append(c.Env, rayOnLoopback)
 	}
-	return env
+	// A cluster that is meant for outside clients cannot demand a key that only Recua has.
+	if s.Spec.Engine.Type == v1alpha1.EngineNone || valueOr(s.Spec.Ray.Service, false) {
+		c.Defaults = append(c.Defaults, "RAY_AUTH_MODE=disabled")
+	} else {
+		c.Defaults = append(c.Defaults, RayToken+"="+s.Key)
+	}
 }
 
 func rayHeadParams(s Start, node RayNode) map[string]string {

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,8 +94,9 @@ func (m *member) joinRay(ctx context.Context) error {
 // rayHas returns a check that the members are living nodes of the Ray cluster.
 func (m *member) rayHas(members ...string) func(context.Context) error {
 	head := hostPort(m.start.Leader, m.start.LeaderPorts.RayGCS)
+	token := cmp.Or(m.env.get(engine.RayToken), m.start.Key)
 	return func(ctx context.Context) error {
-		alive, err := rayMembers(ctx, head)
+		alive, err := rayMembers(ray.WithToken(ctx, token), head)
 		absent := slices.DeleteFunc(slices.Clone(members), func(name string) bool { return slices.Contains(alive, name) })
 		switch {
 		case err != nil || slices.Contains(absent, "0"):

@@ -93,7 +93,7 @@ func (m *member) startEngine() (running *child, modelName string, err error) {
 	}
 	command := engine.CommandFor(m.start)
 	if m.start.Spec.Ray != nil {
-		command.Env = append(command.Env, engine.RayEnv(m.start)...)
+		command.UseRay(m.start)
 	}
 	running, err = m.spawn("engine", program, command)
 	return running, command.ModelName, err

@@ -21,7 +21,7 @@ install=("$dir/bin/uv" pip install --quiet --native-tls --compile-bytecode --pyt
 "${install[@]}" --no-deps vllm==$version
 sed -n 's/^Requires-Dist: //p' "$dir"/lib/python3.13/site-packages/vllm-$version.dist-info/METADATA |
   grep -v 'extra ==' | grep -viE "$gpu_only" >"$dir/requirements.txt"
-"${install[@]}" --requirements "$dir/requirements.txt" 'ray[default]' accelerate
+"${install[@]}" --requirements "$dir/requirements.txt" 'ray[default]==2.61.*' accelerate
 # Only SGLang's parser of arguments is run. Its other dependencies are vLLM's too, or are for a GPU.
 "${install[@]}" --no-deps --target "$dir/sglang" sglang==1.0.1 'meteorjson>=3.13,<4' gguf xxhash zstandard
 "$dir/bin/python" "$here/tiny_model.py" "$dir/tiny"
