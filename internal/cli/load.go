@@ -44,6 +44,9 @@ func (i item) rank() int {
 // load returns the objects of manifests, each with its namespace and in the order in which to apply them.
 func (a *app) load(ctx context.Context, t *target, files []string) ([]item, error) {
 	documents, err := interruptible(ctx, func() ([]manifest.Document, error) { return manifest.Read(files, a.In) })
+	if err == nil {
+		documents, err = a.convertForApply(ctx, t, documents)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -75,6 +75,7 @@ Installed as kubectl-recua, they follow kubectl's context.`,
 	addGroup(root, "Serve models:",
 		newServe(a),
 		newApply(a),
+		newConvert(a),
 		newChat(a),
 		newDelete(a),
 	)

@@ -39,6 +39,10 @@ func listImage(ctx context.Context, src source.Source, pin string, env variables
 		return nil, err
 	}
 	authorized, err := transport.NewWithContext(ctx, repo.Registry, auth, base, []string{repo.Scope(transport.PullScope)})
+	if answer, ok := errors.AsType[*transport.Error](err); ok && answer.StatusCode == http.StatusNotFound {
+		// A registry that serves models alone may lack the route that tells how to log in.
+		authorized, err = transport.FromToken(repo.Registry, auth, base, &transport.Challenge{}, &transport.Token{})
+	}
 	if err != nil {
 		return nil, explainRegistry(err)
 	}
