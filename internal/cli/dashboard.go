@@ -62,7 +62,7 @@ func (o *dashboardOptions) run(ctx context.Context, a *app) error {
 	handler, ticket := dashboard.Relay{Config: t.Config, User: t.Context, Gateway: address, Transport: g.http.Transport, Key: g.key, Stats: g.stats}.Handler()
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	o.open(a, "http://"+listener.Addr().String(), ticket)
+	o.open(a, t, "http://"+listener.Addr().String(), ticket)
 	a.notef("Serving the dashboard of %s until Ctrl-C.", t)
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
@@ -81,12 +81,15 @@ func (o *dashboardOptions) signInHere(ctx context.Context, a *app, t *target) er
 	if err := g.call(ctx, http.MethodPost, dashboard.TicketPath, &ticket); err != nil {
 		return err
 	}
-	o.open(a, g.URL, ticket)
+	o.open(a, t, g.URL, ticket)
 	return nil
 }
 
-func (o *dashboardOptions) open(a *app, base string, ticket dashboard.Ticket) {
+func (o *dashboardOptions) open(a *app, t *target, base string, ticket dashboard.Ticket) {
 	link := base + "/ui/#ticket=" + ticket.Ticket
+	if t.Namespace != "default" {
+		link += "/" + t.Namespace
+	}
 	a.printf("%s", link)
 	opener, hasScreen := "xdg-open", os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") != ""
 	if runtime.GOOS == "darwin" {

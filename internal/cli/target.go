@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -87,7 +88,9 @@ func (a *app) connect() (*target, error) {
 	if err := t.load(rules, a.contextName(), a.namespace); err != nil {
 		return nil, err
 	}
-	t.Local = t.Local || homeErr == nil && pointsAt(h.Kubeconfig(), t.Config.Host)
+	if !t.Local {
+		t.recognise(h, home.Home(filepath.Dir(rules.GetDefaultFilename())))
+	}
 	t.Config.QPS = -1
 	t.Config.UserAgent = "recua/" + version.Version
 	t.Config.WarningHandler = rest.NewWarningWriter(a.Err, rest.WarningWriterOptions{Deduplicate: true})
@@ -133,18 +136,17 @@ func (t *target) load(rules *clientcmd.ClientConfigLoadingRules, context, namesp
 	return nil
 }
 
-// pointsAt reports whether a kubeconfig file leads to server. It tells when kubectl's context is this machine.
-func pointsAt(kubeconfig, server string) bool {
-	file, err := clientcmd.LoadFromFile(kubeconfig)
-	if err != nil {
-		return false
-	}
-	for _, cluster := range file.Clusters {
-		if cluster.Server == server {
-			return true
+// recognise makes the target local if its server is the recua up of one of the homes, as when kubectl's context is that.
+func (t *target) recognise(homes ...home.Home) {
+	for _, h := range homes {
+		// Other tools also write a file named kubeconfig, but no root key beside it.
+		if _, err := os.Stat(h.RootKey()); err != nil {
+			continue
+		}
+		if config, err := clientcmd.BuildConfigFromFlags("", h.Kubeconfig()); err == nil && config.Host == t.Config.Host {
+			t.Local, t.Home = true, h
 		}
 	}
-	return false
 }
 
 func notRunning(h home.Home) error {

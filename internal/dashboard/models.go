@@ -3,9 +3,12 @@ package dashboard
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -61,7 +64,9 @@ func (s *server) getModel(r request) (modelPage, error) {
 	if err != nil {
 		return modelPage{}, badInput("%v", err)
 	}
-	if err := r.kube.Get(r.Context(), r.key(), &model); err != nil {
+	if err := r.kube.Get(r.Context(), r.key(), &model); apierrors.IsNotFound(err) {
+		return modelPage{}, refusal{http.StatusNotFound, fmt.Sprintf("The namespace %s has no Model %s.", r.namespace(), r.key().Name)}
+	} else if err != nil {
 		return modelPage{}, err
 	}
 	model.ManagedFields = nil

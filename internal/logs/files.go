@@ -10,6 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/home"
 )
 
@@ -43,6 +47,21 @@ func (f Files) Open(ctx context.Context, member Member, options Options) (io.Rea
 		return &followedFile{ctx: ctx, file: file}, nil
 	}
 	return file, nil
+}
+
+// lastReplica returns a stand-in for the Replica whose leader wrote last, if any did.
+func (f Files) lastReplica(model client.ObjectKey) (last []v1alpha1.Replica) {
+	if !filepath.IsLocal(model.Namespace) || !filepath.IsLocal(model.Name) {
+		return nil
+	}
+	entries, _ := os.ReadDir(home.Home(f).Logs(model.Namespace, model.Name))
+	var newest time.Time
+	for _, entry := range entries {
+		if info, err := os.Stat(home.Home(f).Log(model.Namespace, model.Name, entry.Name(), "0")); err == nil && info.ModTime().After(newest) {
+			newest, last = info.ModTime(), []v1alpha1.Replica{{ObjectMeta: metav1.ObjectMeta{Namespace: model.Namespace, Name: entry.Name()}}}
+		}
+	}
+	return last
 }
 
 // seekTail moves to the start of the last lines, reading backwards so that the size of the file does not matter.

@@ -81,6 +81,10 @@ func (r Reader) Read(ctx context.Context, emit func(Line) error) error {
 	if err != nil {
 		return err
 	}
+	if files, ok := r.Source.(Files); ok && len(replicas) == 0 && r.Replica == "" && r.Role == "" {
+		// A Model that is stopped or idle has no Replica, but the log of its last one is still there.
+		replicas, r.Previous = files.lastReplica(r.Model), false
+	}
 	found := false
 	for _, replica := range replicas {
 		read, err := r.readReplica(ctx, replica, emit)

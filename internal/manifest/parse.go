@@ -54,6 +54,17 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 
 var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 
+// slips are the usual causes of a syntax error in text that was typed or pasted.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("^```"), "this line is Markdown's, not the manifest's; remove it"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), "neither JSON nor YAML has such comments; remove it, or start it with #"},
+	{regexp.MustCompile(`[:-]\x{a0}`), "this line has a no-break space, as text from a web page may; type an ordinary space"},
+	{regexp.MustCompile(`^ *\t\s*[^\s"{}\[\]]`), "YAML cannot be indented with tabs; use spaces"},
+}
+
 // syntaxFault adds the likely cause to the parser's complaint.
 func syntaxFault(file, text string, err error) error {
 	fault := &Fault{File: file, Line: 1, Message: err.Error()}
@@ -63,11 +74,14 @@ func syntaxFault(file, text string, err error) error {
 			fault.Line = line
 		}
 	}
-	// The parser names the line at which the enclosing value starts, which may be before the tab.
-	for i, line := range strings.Split(text, "\n") {
-		indentedByTab := strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && strings.TrimSpace(line) != ""
-		if indentedByTab && (i+1 == fault.Line || i+1 > fault.Line && strings.Contains(fault.Message, "tab")) {
-			return &Fault{File: file, Line: i + 1, Message: "YAML cannot be indented with tabs; use spaces"}
+	// The parser may name the line at which the enclosing value starts, or the one at which it gave up.
+	lines := strings.Split(text, "\n")
+	for _, slip := range slips {
+		for i, line := range lines {
+			near := i+1 >= fault.Line-2 && (i+1 <= fault.Line || strings.Contains(fault.Message, "tab"))
+			if near && slip.pattern.MatchString(line) {
+				return &Fault{File: file, Line: i + 1, Message: slip.advice}
+			}
 		}
 	}
 	fault.Message = "not valid YAML or JSON: " + fault.Message + "; check the indentation, quotes and brackets from this line on"

@@ -36,9 +36,6 @@ func TestTheDashboardServesChatsScalesAndShowsAKeysUsage(t *testing.T) {
 	rig.Both(t, func(t *testing.T, r *rig.Rig) {
 		b, link := newBrowser(t), dashboardLink(t, r)
 		b.visit(link)
-		b.sees("Serve a model")
-		b.eval(fmt.Sprintf("sessionStorage.setItem('namespace', %q)", r.Namespace))
-		b.do(chromedp.Reload())
 		b.sees("Serve your first model")
 
 		b.press("Serve a model")

@@ -72,7 +72,7 @@ function topBar(session) {
   const section = route()[0] === 'models' ? '' : route()[0] ?? '';
   const links = [['', 'Models'], ['playground', 'Playground'], ...(session.manages ? [['keys', 'Keys']] : []), ['usage', 'Usage']];
   return h('header.bar',
-    h('a.brand', { href: '#/' }, h('img', { src: 'logo.svg', alt: '' }), 'Recua'),
+    h('a.brand', { href: '#/', 'aria-label': 'Recua' }, h('img', { src: 'logo.svg', alt: '' }), h('span', 'Recua')),
     h('nav', { 'aria-label': 'Pages' }, links.map(([to, label]) => h('a', { href: `#/${to}`, 'aria-current': to === section && 'page' }, label))),
     h('div.account', session.manages && namespacePicker(session),
       h('button.icon', { type: 'button', onclick: switchTheme, title: 'Light or dark', 'aria-label': 'Switch between light and dark' }),
@@ -113,7 +113,7 @@ function signInView() {
   }
   return h('main.sign-in', h('form.card', { onsubmit },
     h('img', { src: 'logo.svg', alt: '' }), h('h1', 'Sign in to Recua'),
-    h('p.muted', 'This command opens the dashboard, signed in as you:'), snippet('recua dashboard'),
+    h('p.muted', 'This command opens it, signed in as you:'), snippet('recua dashboard'),
     h('p.or', 'or'),
     field('API key or Kubernetes token', input('credential', { type: 'password', required: true }), 'A key shows its own models, its usage and the playground.'),
     h('p.problem', { role: 'alert' }, signInProblem),
@@ -135,8 +135,9 @@ async function signIn(obtain) {
 
 /** Signs in with the ticket in the address, if there is one. */
 function redeemTicket() {
-  const ticket = location.hash.match(/^#ticket=(\w+)$/)?.[1];
+  const [, ticket, namespace] = location.hash.match(/^#ticket=(\w+)(?:\/([\w-]+))?$/) ?? [];
   if (!ticket) return false;
+  if (namespace) sessionStorage.setItem('namespace', namespace);
   history.replaceState(null, '', '#/');
   signIn(async () => (await call('POST', 'api/sign-in', { ticket })).credential);
   return true;

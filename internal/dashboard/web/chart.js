@@ -81,8 +81,7 @@ export function chart(title, { series, now }, lines, format, top) {
   const picked = marked == null ? undefined : series[marked];
   const shown = picked ?? now;
   const x = ((marked ?? 0) * 100) / Math.max(series.length - 1, 1);
-  const drawn = lines.filter(({ field }) => series.some((sample) => sample[field])).reverse();
-  const used = series.some((sample) => sample.requests);
+  const drawn = lines.filter(({ field }, i) => series.some((sample) => (i === 0 ? sample[field] != null : sample[field]))).reverse();
   return h('figure.chart',
     h('figcaption', h('span.label', title), h('span.value', format(shown[lines[0].field])),
       h('span.legend', lines.slice(1).map(({ field, label, tone }) => h(`span.${tone}`, `${label} ${format(shown[field])}`)))),
@@ -90,6 +89,6 @@ export function chart(title, { series, now }, lines, format, top) {
       h('svg', box, [0, 50, 100].map((y) => h('line.grid', { x1: 0, x2: 100, y1: y, y2: y })),
         drawn.map(({ field, tone }) => curve(series.map((sample) => sample[field]), scale, tone)),
         picked && h('line.cursor', { x1: x, x2: x, y1: 0, y2: 100 })),
-      drawn.length ? h('span.top', format(scale)) : h('span.nothing', used ? 'None measured' : 'No requests')),
+      drawn.length ? [h('span.top', format(scale)), h('span.top.zero', '0')] : h('span.nothing', 'Not measured')),
     h('div.axis', h('span', series[0] && clock(series[0].unix)), h('span', picked ? clock(picked.unix, true) : 'now')));
 }

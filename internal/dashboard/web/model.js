@@ -39,9 +39,11 @@ export function modelPage(namespace, name, tab) {
 function actions({ model, revisions }) {
   const { metadata, spec, status } = model;
   const earlier = revisions.filter((revision) => revision.spec.hash !== status.revision);
+  const answers = status.conditions?.some((/** @type {any} */ c) => c.type === 'Ready' && c.status === 'True');
   const runs = !spec.external && !spec.stopped;
   return [
-    spec.stopped ? button('Start', () => start(model), 'primary') : h('a.button.primary', { href: path`#/playground/${metadata.namespace}/${metadata.name}` }, 'Chat'),
+    spec.stopped && button('Start', () => start(model), 'primary'),
+    answers && h('a.button.primary', { href: path`#/playground/${metadata.namespace}/${metadata.name}` }, 'Chat'),
     runs && button('Scale', () => scaleDialog(model)),
     runs && button('Restart', () => restart(model)),
     earlier.length > 0 && button('Roll back', () => rollbackDialog(model, earlier)),
@@ -91,22 +93,27 @@ function overviewTab({ model, traffic, replicas }) {
     chartWindow = value;
     state.refresh();
   });
-  const line = (/** @type {string} */ field, /** @type {string} */ tone, label = '') => ({ field, tone, label });
   const [ready, wanted] = replicaCounts(model);
   return [
-    card('Traffic', h('div.charts',
-      chart('Requests a second', traffic, [line('requests', 'one'), line('errors', 'bad', 'failed')], amount),
-      chart('Tokens a second', traffic, [line('tokens', 'two')], amount),
-      chart('Cache hit rate', traffic, [line('cacheHitRate', 'four')], percent, 1),
-      chart('First token, median', traffic, [line('firstToken', 'three'), line('firstToken95', 'faint', 'p95')], seconds),
-      chart('Time between tokens', traffic, [line('interToken', 'three')], seconds),
-      chart('Time in the queue', traffic, [line('queueTime', 'three')], seconds)),
-    h('span.muted', `${whole(traffic.running)} running, ${whole(traffic.queued)} queued`), range),
+    card('Traffic', charts(traffic), h('span.muted', `${whole(traffic.running)} running, ${whole(traffic.queued)} queued`), range),
     !model.spec.external && card('Replicas', table(['Replica', 'Role', 'State', 'Node', '#Requests', '#KV cache', '#Restarts', '#Created'],
       replicas.map((replica) => replicaRow(replica, traffic.replicas ?? [])), model.status.phase === 'Idle' ? 'None. The next request starts one.' : 'None.'),
     h('span.muted', `${ready} of ${wanted} ready`)),
     connect(model.status.url || gatewayURL(), model.status.serving?.name ?? model.metadata.name),
   ];
+}
+
+/** @param {{series: import('./chart.js').Sample[], now: import('./chart.js').Sample}} traffic */
+function charts(traffic) {
+  if (!traffic.now.requests && !traffic.series.some(({ requests }) => requests)) return h('p.none', 'No request has ended in this time.');
+  const line = (/** @type {string} */ field, /** @type {string} */ tone, label = '') => ({ field, tone, label });
+  return h('div.charts',
+    chart('Requests a second', traffic, [line('requests', 'one'), line('errors', 'bad', 'failed or refused')], amount),
+    chart('Tokens a second', traffic, [line('tokens', 'two')], amount),
+    chart('Cache hit rate', traffic, [line('cacheHitRate', 'four')], percent, 1),
+    chart('First token, median', traffic, [line('firstToken', 'three'), line('firstToken95', 'faint', 'p95')], seconds),
+    chart('Time between tokens', traffic, [line('interToken', 'three')], seconds),
+    chart('Time in the queue', traffic, [line('queueTime', 'three')], seconds));
 }
 
 /** @param {any} replica @param {any[]} loads */

@@ -124,6 +124,7 @@ export function dialog({ title, body, action, danger, submit }) {
     }
   }
   const form = h('form', { onsubmit }, h('h2', title), body, problem, h('footer', submit && button('Cancel', () => element.close()), confirm));
+  /** @type {HTMLDialogElement} */
   const element = document.body.appendChild(h('dialog', { 'aria-label': title, onclose: () => element.remove() }, form));
   element.showModal();
 }

@@ -39,7 +39,7 @@ export function usagePage() {
     view: ({ records, quotas }) => [
       heading('Usage', 'Summed over all gateways, by day in UTC', segments('Period', [[1, 'Today'], [7, '7 days'], [30, '30 days']], days, choose)),
       records.length ? totals(total(records)) : h('section.card', empty('No use in this period', h('p', 'Requests and tokens show here, by user, key and model.'))),
-      card('Quotas', table(['Who', 'Policy', 'Limit', '#Used', '#Resets'], quotas.map(quotaRow), 'None is being counted. An AccessPolicy sets limits on tokens or requests.'),
+      card('Quotas', table(['Who', 'Policy', 'Limit', '#Used', '#Share', '#Resets'], quotas.map(quotaRow), 'None is being counted. An AccessPolicy sets limits on tokens or requests.'),
         h('span.muted', `In the namespace ${namespaceOrDefault()}`)),
       records.length > 0 && [days > 1 && card('Tokens by day', byDay(records)), card('By caller and model', byCaller(records))],
     ],
@@ -49,13 +49,13 @@ export function usagePage() {
 /** @param {Totals} sum */
 const totals = (sum) => h('div.tiles',
   tile('Requests', amount(sum.requests)), tile('Input tokens', amount(sum.inputTokens)), tile('Output tokens', amount(sum.outputTokens)),
-  tile('Input from the cache', percent(sum.inputTokens ? sum.cachedTokens / sum.inputTokens : null)));
+  tile('Cached input', percent(sum.inputTokens ? sum.cachedTokens / sum.inputTokens : null)));
 
 /** @param {any} quota */
 function quotaRow({ subject, policy, unit, window, limit, used, resets }) {
   const tone = used >= limit ? 'bad' : used >= 0.8 * limit ? 'warn' : 'plain';
   return [h('b', subject?.replace(':', ' ') || 'everyone'), policy, `${whole(limit)} ${unit.replace('Tokens', ' tokens')} in ${window}`,
-    h('div.trend', bar(used, limit, 'Used', tone), h('span', whole(used))), resets ? `in ${span(resets)}` : '–'];
+    whole(used), h('div.trend', bar(used, limit, 'Used', tone), h('span', percent(used / limit))), resets ? `in ${span(resets)}` : '–'];
 }
 
 /** @param {Use[]} records */
@@ -68,7 +68,7 @@ function byDay(records) {
     h('div.plot', { role: 'img', 'aria-label': `Tokens by day, at most ${whole(Math.max(...values))}` },
       h('svg', { viewBox: `0 0 ${days} 100`, preserveAspectRatio: 'none' },
         [0, 50, 100].map((y) => h('line.grid', { x1: 0, x2: days, y1: y, y2: y })), h('path.bars.two', { d: bars })),
-      h('span.top', amount(top))),
+      h('span.top', amount(top)), h('span.top.zero', '0')),
     h('div.axis', h('span', day(days - 1)), h('span', 'today')));
 }
 
