@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/launch"
 )
@@ -23,7 +25,9 @@ const (
 	silenceLimit = 20 * time.Second
 	// progressInterval is the least time between two status writes that differ only in a download's progress.
 	progressInterval = time.Second
-	maxReportBytes   = 4 << 20
+	// A launcher is the tenant's process, and these bound what it can cost the controller.
+	maxAnswersPerSecond = 10
+	maxReportBytes      = 4 << 20
 )
 
 // follower keeps up with one launcher by long polls, and calls changed when there is news.
@@ -59,10 +63,12 @@ func (f *follower) hearsay() hearsay {
 
 func (f *follower) poll(ctx context.Context) {
 	var last *launch.Status
+	answers := rate.NewLimiter(maxAnswersPerSecond, 2*maxAnswersPerSecond)
 	for ctx.Err() == nil {
 		status, err := f.ask(ctx, last)
 		if last = status; err == nil {
 			f.heard(status)
+			_ = answers.Wait(ctx)
 			continue
 		}
 		// A launcher that has just started listens within milliseconds, and waking a Model waits for it.

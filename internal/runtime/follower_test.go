@@ -120,3 +120,16 @@ func TestTheLatestUpdateArrivesOnceTheLauncherIsBack(t *testing.T) {
 		}
 	})
 }
+
+func TestALauncherThatNeverRestsIsNotFollowedAtFullSpeed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, _, changes := followFake(t, v1alpha1.ReplicaStarting)
+		for range 10_000 {
+			time.Sleep(time.Millisecond)
+			l.change(func() {})
+		}
+		if got := changes.Load(); got > 13*maxAnswersPerSecond {
+			t.Errorf("%d reconciles in 10 s", got)
+		}
+	})
+}

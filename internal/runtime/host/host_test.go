@@ -1,9 +1,12 @@
 package host
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,10 +22,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/controller"
 	"recua.dev/recua/internal/home"
 	"recua.dev/recua/internal/launch"
 	"recua.dev/recua/internal/runtime"
 	"recua.dev/recua/internal/testkit"
+	"recua.dev/recua/internal/weights"
 )
 
 // Scripts that stand in for a launcher. Each writes the file "up" in the home once its traps are set.
@@ -309,5 +314,28 @@ func TestLogsOfTheRunBeforeAreKeptAndOldOnesAreBounded(t *testing.T) {
 	left, _ := filepath.Glob(m.file("logs/default/qwen/gone-*"))
 	if _, err := os.Stat(m.file("logs/default/qwen/gone-1")); err == nil || len(left) != keptLogs {
 		t.Errorf("kept %v", left)
+	}
+}
+
+func TestOnlyWipeOutRemovesADeletedModelsWeights(t *testing.T) {
+	m := open(t, idles)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "m.gguf", time.Time{}, bytes.NewReader(testkit.TinyGGUFBytes()))
+	}))
+	defer server.Close()
+	own, shared := server.URL+"/own.gguf", server.URL+"/shared.gguf"
+	for _, uri := range []string{own, shared} {
+		fetched, err := weights.Fetch(t.Context(), weights.Request{Source: uri, CacheDir: m.options.Home.Cache()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = fetched.Close()
+	}
+	model, cache := &v1alpha1.Model{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "qwen"}}, weights.Cache(m.options.Home.Cache())
+	for _, policy := range []v1alpha1.TerminationPolicy{v1alpha1.TerminationDelete, v1alpha1.TerminationWipeOut} {
+		err := m.CleanUp(t.Context(), controller.Removal{Model: model, Policy: policy, Sources: []string{own, shared}, InUse: []string{shared}})
+		if wiped := cache.Size(own) == 0; err != nil || wiped != (policy == v1alpha1.TerminationWipeOut) || cache.Size(shared) == 0 {
+			t.Errorf("%s: error %v, with %d and %d bytes left", policy, err, cache.Size(own), cache.Size(shared))
+		}
 	}
 }
