@@ -74,6 +74,7 @@ func (r *reconciler) scaleWorkers(ctx context.Context, v view, s *step) error {
 	}
 	s.wakeAt(v.now.Add(demandInterval))
 	present, _ := v.split()
+	ctx = ray.WithToken(ctx, r.options.Root.EngineKey(v.replica.Namespace, v.replica.Spec.Model))
 	state, askErr := scaler.demand(ctx, leader(present))
 	remove := scaler.failedWorkers(v, present)
 	plan := ray.Plan(workerGroups(v.replica.Spec.Ray), workers(present, v.now), state)
