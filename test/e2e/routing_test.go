@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -68,6 +70,17 @@ func awaitPrecise(t *testing.T, r *rig.Rig, status metav1.ConditionStatus, cause
 	})
 }
 
+func expectEventTokens(t *testing.T, r *rig.Rig) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		reply, err := r.At(r.Up.MetricsURL).Do(t.Context(), http.MethodGet, "", "")
+		if err == nil && !regexp.MustCompile(`recua_kv_event_tokens\{.*\} [1-9]`).MatchString(reply.Body) {
+			return errors.New("no KV event has been counted")
+		}
+		return err
+	})
+}
+
 func TestPreciseRoutingFollowsEventsAndSaysWhenItFallsBack(t *testing.T) {
 	t.Parallel()
 	rig.Both(t, func(t *testing.T, r *rig.Rig) {
@@ -75,6 +88,7 @@ func TestPreciseRoutingFollowsEventsAndSaysWhenItFallsBack(t *testing.T) {
 		awaitPrecise(t, r, metav1.ConditionTrue, "")
 		if r.Up != nil {
 			expectAffinity(t, r)
+			expectEventTokens(t, r)
 		}
 		r.Serve(t, "m", `{replicas: 1, routing: {precise: true}, engine: {type: sim, args: [--sim-no-tokenize]}}`)
 		awaitPrecise(t, r, metav1.ConditionFalse, "/tokenize answered 404")
@@ -105,14 +119,14 @@ func TestAFullQueueAnswers429WithRetryAfter(t *testing.T) {
 			t.Errorf("a request with a place got %d", other.Status)
 		}
 	}
-	r.AwaitStatus(t, "/v1/chat/completions", "m", http.StatusOK)
+	r.AwaitStatus(t, "/v1", "m", http.StatusOK)
 }
 
 func TestAFollowUpReachesTheReplicaThatHoldsTheResponse(t *testing.T) {
 	t.Parallel()
 	rig.Both(t, func(t *testing.T, r *rig.Rig) {
 		r.Serve(t, "m", `{engine: {type: sim}, replicas: 2, routing: {policy: RoundRobin}}`)
-		r.AwaitStatus(t, "/v1/chat/completions", "m", http.StatusOK)
+		r.AwaitStatus(t, "/v1", "m", http.StatusOK)
 		reply := r.Post(t, "/v1/responses", `{"model":"m","input":"hello"}`)
 		holder := reply.Header.Get("X-Recua-Replica")
 		for range 4 {
@@ -122,4 +136,36 @@ func TestAFollowUpReachesTheReplicaThatHoldsTheResponse(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestGatewaysSeeEachOthersLoad(t *testing.T) {
+	t.Parallel()
+	r := rig.Cluster(t)
+	gateways := eachGateway(t, r)
+	r.Serve(t, "m", `{engine: {type: sim}, replicas: 2, routing: {policy: LeastLoad}}`)
+	for _, gateway := range gateways {
+		testkit.Eventually(t, func() error { return takesTurns(t, gateway, 2) })
+	}
+	ctx, leave := context.WithCancel(t.Context())
+	var client sync.WaitGroup
+	defer client.Wait()
+	defer leave()
+	client.Go(func() { _, _ = gateways[0].Stream(ctx, "m", 200_000) })
+	testkit.Eventually(t, func() error { return takesTurns(t, gateways[1], 1) })
+}
+
+// takesTurns checks over how many replicas a few requests in a row are spread.
+func takesTurns(t *testing.T, r *rig.Rig, replicas int) error {
+	used := map[string]bool{}
+	for range 4 {
+		reply, err := r.Stream(t.Context(), "m", 1)
+		if err != nil {
+			return err
+		}
+		used[reply.Header.Get("X-Recua-Replica")] = true
+	}
+	if len(used) != replicas {
+		return fmt.Errorf("requests went to %v", used)
+	}
+	return nil
 }
