@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -35,7 +36,7 @@ func newTop(a *app) *cobra.Command {
 		Use:   "top [NAME]",
 		Short: "Watch the traffic of Models, or of one Model's replicas",
 		Long: `Shows each Model's load, and its rates over the last 30 seconds, summed over all gateways.
-On a terminal it updates until Ctrl-C; otherwise it prints once.`,
+TTFT is the median time to the first token. On a terminal it updates until Ctrl-C; otherwise it prints once.`,
 		Example:           "  recua top -A\n  recua top qwen",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeModels,
@@ -98,8 +99,9 @@ func (o *topOptions) draw(ctx context.Context, w io.Writer, t *target, g *gatewa
 	if err != nil {
 		return err
 	}
-	out := newTable(w, append(when(o.allNamespaces, "NAMESPACE"),
-		"NAME", "PHASE", "READY", "RUNNING", "QUEUED", "REQ/S", "ERR/S", "TOK/S", "FIRST-TOKEN", "CACHED", "TOKENS(2m)")...)
+	out := &table{out: tabwriter.NewWriter(w, 0, 8, 2, ' ', 0)} // Tight, so that the figures fit 80 columns.
+	out.row(append(when(o.allNamespaces, "NAMESPACE"),
+		"NAME", "PHASE", "READY", "RUN", "QUEUED", "REQ/S", "ERR/S", "TOK/S", "TTFT", "CACHED", "TOKENS(2m)")...)
 	for _, model := range list.Items {
 		out.row(slices.Concat(when(o.allNamespaces, model.Namespace), []string{model.Name, string(model.Status.Phase), readiness(&model)}, trafficCells(stats, &model))...)
 	}

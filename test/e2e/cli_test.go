@@ -16,9 +16,14 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/testkit"
+	"recua.dev/recua/internal/testkit/storetest"
 	"recua.dev/recua/test/rig"
 )
 
@@ -76,7 +81,7 @@ func TestAModelAnswersAfterEveryDayTwoStep(t *testing.T) {
 		if r.Up == nil {
 			storage = ", storage: {size: 1Gi}"
 		}
-		r.Serve(t, "m", "{source: '"+first+"', engine: {type: sim}, replicas: 3"+storage+"}")
+		r.Serve(t, "m", "{source: '"+first+"', engine: {type: sim}, replicas: 3, rollout: {maxSurge: 3}"+storage+"}")
 		step("get m", "Running +3/3")
 		step("label m team=search", "labelled")
 		run("list --show-labels -l team=search", `m +Running +3/3 .* team=search`)
@@ -190,4 +195,36 @@ func servedWeights(t *testing.T, r *rig.Rig) (first, second string) {
 	t.Cleanup(func() { _ = server.Close() })
 	base := "http://" + listener.Addr().String()
 	return base + "/first.gguf", base + "/second.gguf"
+}
+
+func TestServeNamesTheFixForAGatedOrMissingRepository(t *testing.T) {
+	t.Parallel()
+	hub := storetest.NewHub(t, "127.0.0.1")
+	hub.Commit("org/gated", storetest.Files{"model.gguf": testkit.TinyGGUFBytes()})
+	hub.Gate("org/gated", "token")
+	r := rig.NewHost(t, []string{"HF_ENDPOINT=" + hub.URL, "HF_TOKEN=", "HOME=" + t.TempDir()})
+	for repo, want := range map[string]string{"gated": `gated.*HF_TOKEN`, "missing": `org/missing`} {
+		result := r.Try(t, "", "serve", "hf://org/"+repo, "--engine", "sim")
+		if result.Code != 1 || !regexp.MustCompile(`\nerror: model "`+repo+`": .*`+want+`.*\n$`).MatchString(result.Stderr) {
+			t.Errorf("%s: %+v", repo, result)
+		}
+	}
+}
+
+func TestApplyOnAClusterTakesOtherKindsAndStillAppliesAllOrNothing(t *testing.T) {
+	t.Parallel()
+	r := rig.Cluster(t)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Namespace + "-new"}}
+	others := "---\n{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {k: v}}\n" +
+		"---\n{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace.Name + "}}\n"
+	result := r.Try(t, rig.Manifest("m", "{source: nowhere}")+others, "apply", "-f", "-", "-n", namespace.Name)
+	err := r.Client.Get(t.Context(), client.ObjectKeyFromObject(namespace), namespace)
+	if result.Code != 1 || !strings.Contains(result.Stderr, "stdin:5: spec.source") || !apierrors.IsNotFound(err) {
+		t.Fatalf("%+v, and the namespace: %v", result, err)
+	}
+	result = r.Try(t, rig.Manifest("m", "{engine: {type: sim}, replicas: 0}")+others, "apply", "-f", "-", "-n", namespace.Name)
+	if want := fmt.Sprintf("namespace %q created\nsecret \"s\" created\nmodel \"m\" created\n", namespace.Name); result.Stdout != want {
+		t.Errorf("%+v", result)
+	}
+	rig.Check(t, r.Client.Delete(t.Context(), namespace))
 }
