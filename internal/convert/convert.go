@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -134,6 +135,15 @@ func (in input) passThrough() {
 	group := typeOf(in.Document).Group
 	if slices.ContainsFunc(kinds(), func(k kind) bool { return k.group == group }) {
 		in.warn("kind", "this %s is not converted and still needs its own controller; write a Model in its place, or keep that controller", in.Kind)
+	}
+	var role rbacv1.ClusterRole
+	if group != rbacv1.GroupName || in.Decode(&role) != nil {
+		return
+	}
+	for i, rule := range role.Rules {
+		if slices.Contains(rule.Resources, "llminferenceservices") {
+			in.warn(item("rules", i), "this grants nothing on Models; add the same rule for the resource models of the group %s", v1alpha1.GroupVersion.Group)
+		}
 	}
 }
 

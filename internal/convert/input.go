@@ -97,7 +97,7 @@ func (in input) account(v reflect.Value, path string) {
 			in.account(v.Index(i), item(path, i))
 		}
 	case reflect.Struct:
-		if v.Type().PkgPath() != reflect.TypeFor[input]().PkgPath() {
+		if owner := v.Type().PkgPath(); owner != "" && owner != reflect.TypeFor[input]().PkgPath() {
 			return
 		}
 		for field, value := range v.Fields() {

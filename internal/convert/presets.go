@@ -12,28 +12,34 @@ import (
 // factorOut has a Model name the Presets that its configs became, and leaves in its spec only what they do not supply.
 // KServe merges before it builds the command line, so the two merges can differ; the Model then keeps everything.
 func (in input) factorOut(model *v1alpha1.ModelSpec, existing []v1alpha1.Preset) []v1alpha1.Preset {
-	want := model.Settings
-	presets := existing
-	if len(existing) == 0 {
-		presets = in.layerPresets()
+	if len(existing) > 0 {
+		model.Presets = namesOf(existing)
+		return existing
 	}
-	if len(existing) == 0 && !gives(presets, want, want) {
+	presets, want := in.layerPresets(), canonical(model.Settings)
+	if !gives(presets, model.Settings, want) {
 		presets = nil
 		in.note("spec.baseRefs", "written out in the Model, since no merge with the Presets gives KServe's result")
 	}
-	for _, p := range presets {
-		model.Presets = append(model.Presets, p.Name)
+	own := tree(model.Settings)
+	inherited := own
+	if len(presets) == 0 {
+		inherited, _ = own["prefill"].(map[string]any)
 	}
-	if len(existing) > 0 {
-		return presets
-	}
-	own := tree(want)
-	shrink(own, func() bool {
+	shrink(inherited, func() bool {
 		smaller, err := recode[v1alpha1.Settings](own)
-		return err == nil && smaller.Source == want.Source && gives(presets, smaller, want)
+		return err == nil && smaller.Source == model.Source && gives(presets, smaller, want)
 	})
+	model.Presets = namesOf(presets)
 	model.Settings, _ = recode[v1alpha1.Settings](own)
 	return presets
+}
+
+func namesOf(presets []v1alpha1.Preset) (names []string) {
+	for _, p := range presets {
+		names = append(names, p.Name)
+	}
+	return names
 }
 
 // layerPresets returns the Presets of the document's configs that its Model could name.
@@ -41,31 +47,31 @@ func (in input) layerPresets() (presets []v1alpha1.Preset) {
 	for _, d := range in.layers {
 		preset, _ := input{Document: d, converter: in.converter, quiet: true}.presetOf(peek[llmSpec](d))
 		preset.Namespace = cmp.Or(preset.Namespace, in.Options.Namespace)
-		if in.sees(preset) && !same(preset.Spec, v1alpha1.Settings{}) {
+		if in.sees(preset) {
 			presets = append(presets, preset)
 		}
 	}
 	return presets
 }
 
-// gives reports whether settings, laid over Presets, run what want does.
-func gives(presets []v1alpha1.Preset, own, want v1alpha1.Settings) bool {
+// gives reports whether settings, laid over Presets, have the wanted canonical form.
+func gives(presets []v1alpha1.Preset, own v1alpha1.Settings, want string) bool {
 	var layers []v1alpha1.Settings
 	for _, p := range presets {
 		layers = append(layers, p.Spec)
 	}
 	merged, err := plan.Merge(append(layers, own)...)
-	return err == nil && same(canonical(merged), canonical(want))
+	return err == nil && canonical(merged) == want
 }
 
 // canonical spells out what prefill inherits, and orders the lists that merge by name.
-func canonical(s v1alpha1.Settings) any {
+func canonical(s v1alpha1.Settings) string {
 	if s = *s.DeepCopy(); s.Prefill != nil {
 		s.Prefill.Workload = plan.PrefillWorkload(&s)
 	}
 	root := tree(s)
 	sortNamed(root)
-	return root
+	return string(encode(root))
 }
 
 func sortNamed(node any) {
