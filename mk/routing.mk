@@ -9,4 +9,4 @@ bench-pick:
 
 bench-llama:
 	hack/tools.sh llamacpp routers
-	go test -vet=off ./bench/llama -run '^$$' -bench . -benchtime 3x
+	go test -vet=off ./bench/llama -run '^$$' -bench . -benchtime 2x

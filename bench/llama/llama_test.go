@@ -24,7 +24,7 @@ import (
 
 // The workload. The tiny model has a token for each byte.
 const (
-	replicas, clients      = 2, 2
+	replicas               = 2
 	prefixes, questions    = 24, 5
 	prefixSize, suffixSize = 1500, 150
 	outputTokens           = 8
@@ -36,25 +36,37 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 // BenchmarkSharedPrefixes sends the same requests through each router, to engines that were started for it alone.
 func BenchmarkSharedPrefixes(b *testing.B) {
-	for _, policy := range []string{"CacheAware", "RoundRobin"} {
-		b.Run("recua-"+policy, func(b *testing.B) {
-			r := rig.Host(b)
-			r.Serve(b, "m", fmt.Sprintf(`{source: "file://%s", replicas: %d, routing: {policy: %s}, engine: {args: ["%s"]}}`,
-				testkit.TinyGGUF(b), replicas, policy, strings.Join(engineArgs, `","`)))
-			measure(b, r.URL)
-		})
-	}
-	b.Run("vllm-router", func(b *testing.B) {
-		port, weights := freePort(b), testkit.TinyGGUF(b)
-		args := []string{"-m", "vllm_router.launch_router", "--host", "127.0.0.1", "--port", port, "--prometheus-host", "127.0.0.1",
-			"--prometheus-port", freePort(b), "--policy", "cache_aware", "--log-level", "error", "--worker-urls"}
-		for range replicas {
-			port := freePort(b)
-			args = append(args, start(b, port, testkit.Tool(b, "llamacpp", "llama-server"),
-				slices.Concat(engineArgs, []string{"--model", weights, "--alias", "m", "--port", port})...))
+	for _, clients := range []int{2, 4} {
+		for _, policy := range []string{"CacheAware", "RoundRobin"} {
+			b.Run(fmt.Sprintf("clients=%d/recua-%s", clients, policy), func(b *testing.B) { measure(b, startRecua(b, policy), clients) })
 		}
-		measure(b, start(b, port, filepath.Join(testkit.ToolsDir(), "routers", "bin", "python"), args...))
-	})
+		for _, router := range []string{"vllm_router", "sglang_router"} {
+			b.Run(fmt.Sprintf("clients=%d/%s", clients, router), func(b *testing.B) { measure(b, startRust(b, router), clients) })
+		}
+	}
+}
+
+func startRecua(b *testing.B, policy string) string {
+	r := rig.Host(b)
+	r.Serve(b, "m", fmt.Sprintf(`{source: "file://%s", replicas: %d, routing: {policy: %s}, engine: {args: ["%s"]}}`,
+		testkit.TinyGGUF(b), replicas, policy, strings.Join(engineArgs, `","`)))
+	return r.URL
+}
+
+func startRust(b *testing.B, router string) string {
+	llama, weights := testkit.Tool(b, "llamacpp", "llama-server"), testkit.TinyGGUF(b)
+	var workers []string
+	for range replicas {
+		port := freePort(b)
+		workers = append(workers, start(b, port, llama, slices.Concat(engineArgs, []string{"--model", weights, "--alias", "m", "--port", port})...))
+	}
+	port := freePort(b)
+	args := []string{"-m", router + ".launch_router", "--host", "127.0.0.1", "--port", port, "--prometheus-host", "127.0.0.1",
+		"--prometheus-port", freePort(b), "--policy", "cache_aware", "--log-level", "error", "--worker-urls"}
+	url := start(b, port, filepath.Join(testkit.ToolsDir(), "routers", "bin", "python"), append(args, workers...)...)
+	// A router answers as soon as it has taken in its first worker.
+	time.Sleep(2 * time.Second)
+	return url
 }
 
 func freePort(b *testing.B) string {
@@ -126,7 +138,7 @@ func ask(url, prompt string) (a answer, err error) {
 	return a, nil
 }
 
-func measure(b *testing.B, url string) {
+func measure(b *testing.B, url string, clients int) {
 	var mu sync.Mutex
 	var sum answer
 	var firsts []time.Duration
