@@ -248,3 +248,13 @@ func TestEventsOverruleTheEstimateWhereThereAreAny(t *testing.T) {
 		t.Errorf("went to %s with %d tokens uncached", a.on(), a.Uncached())
 	}
 }
+
+func TestAbsurdUsageTeachesNothing(t *testing.T) {
+	f := newFixture(t, v1alpha1.Routing{}, "a")
+	for _, result := range []Result{{Input: math.MaxInt}, {Input: 1, Output: -1}, {Input: 1, Cached: math.MaxInt}} {
+		f.submit(Request{}).Release(result)
+	}
+	if f.traffic != newTraffic() {
+		t.Errorf("learnt %+v", f.traffic)
+	}
+}

@@ -110,14 +110,16 @@ func (p *Pool) waitForPlace(r *replica, load Work) float64 {
 	return float64(load.Running+1-limit) / float64(limit) * cmp.Or(p.traffic.duration, 1)
 }
 
+// mayHold says whether a request may wait though it need not. That must never be the cause of a 429.
+func (p *Pool) mayHold() bool { return p.cacheAware() && 2*p.queue.len < p.maxQueue }
+
 // holdFor is for how many seconds a request for r is better kept here. An engine serves in order of arrival, while in
 // the gateway's queue a short or more deserving request can still pass, and a replica that frees up can still be chosen.
 func (p *Pool) holdFor(r *replica, uncached int, now time.Duration) float64 {
 	switch {
 	case p.full(r):
 		return reconsider
-	case !p.cacheAware() || 2*p.queue.len >= p.maxQueue:
-		// Holding by choice must never be the cause of a 429.
+	case !p.mayHold():
 		return 0
 	case r.own.Running > 0 && r.memoryUse(r.load().plus(r.planned, 1), uncached) > 1:
 		return reconsider

@@ -38,6 +38,15 @@ type Result struct {
 	Unreachable bool
 }
 
+// plausible drops counts that no engine could mean, since they would spoil all that was learnt.
+func (r Result) plausible() Result {
+	const mostTokens = 1 << 25
+	if min(r.Input, r.Cached, r.Output) < 0 || max(r.Input, r.Cached, r.Output) > mostTokens {
+		r.Input, r.Cached, r.Output = 0, 0, 0
+	}
+	return r
+}
+
 // Lease is one request's place at an endpoint. The zero value is ready, and may be used again once it is released, so
 // a caller that keeps it in a pooled struct allocates nothing. One goroutine at a time may use it.
 type Lease struct {
@@ -258,6 +267,7 @@ func (l *Lease) Release(result Result) {
 	now := p.clock.Now()
 	l.endPrefill()
 	p.ahead(r, now)
+	result = result.plausible()
 	if result.Input > 0 && !result.Failed {
 		p.learn(l, result, now)
 	}

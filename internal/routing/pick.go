@@ -106,7 +106,7 @@ func (p *Pool) survey(l *Lease, now time.Duration) {
 // pick returns the best endpoint for l. A patient request may choose a full one, whose cache is worth the wait.
 func (p *Pool) pick(l *Lease, now time.Duration, patient bool) choice {
 	p.survey(l, now)
-	patient = patient && p.cacheAware() && l.request.Endpoint == ""
+	patient = patient && p.mayHold() && l.request.Endpoint == ""
 	var best, neglected choice
 	rank := math.MaxInt
 	for _, r := range p.candidates(&l.request) {

@@ -113,6 +113,18 @@ func TestARequestWaitsForItsWarmReplicaOnlyWhileThatPays(t *testing.T) {
 	}
 }
 
+func TestARequestIsNeverRefusedWhileAReplicaHasRoom(t *testing.T) {
+	for _, maxQueue := range []int32{0, 1, 4} {
+		f := newFixture(t, v1alpha1.Routing{MaxConcurrency: new(int32(1)), MaxQueue: &maxQueue}, "a", "b")
+		for i := range 2 + maxQueue {
+			a := f.submit(Request{Prompt: prompt(text(1, 200_000))})
+			if a.FirstToken(); a.err != nil {
+				t.Errorf("with a queue of %d, request %d got %v", maxQueue, i+1, a.err)
+			}
+		}
+	}
+}
+
 func TestPrefillsAreHeldOnlyForEnginesThatRunThemInTurn(t *testing.T) {
 	for _, inTurn := range []bool{true, false} {
 		f := newFixture(t, v1alpha1.Routing{}, "a")
