@@ -9,20 +9,20 @@ import (
 	"syscall"
 )
 
-// listen words the usual failures for someone who gave the address with flag.
-func listen(address, flag string) (net.Listener, error) {
+// listen words the usual failures for someone who gives the address with setting.
+func listen(address, setting string) (net.Listener, error) {
 	if _, err := strconv.ParseUint(address, 10, 16); err == nil {
 		address = "127.0.0.1:" + address
 	}
 	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("%s %q is not an address; write it as HOST:PORT, such as 127.0.0.1:8080", flag, address)
+		return nil, fmt.Errorf("%q is not an address; give HOST:PORT, such as 127.0.0.1:8080, with %s", address, setting)
 	}
 	listener, err := net.Listen("tcp", address)
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("%s is already in use by another program; stop that, or choose another port with %s", address, flag)
+		return nil, fmt.Errorf("%s is already in use by another program; stop that, or choose another port with %s", address, setting)
 	case err != nil:
-		return nil, fmt.Errorf("cannot listen on %s: %s; choose another address with %s", address, strings.TrimPrefix(err.Error(), "listen tcp "+address+": "), flag)
+		return nil, fmt.Errorf("cannot listen on %s: %s; choose another address with %s", address, strings.TrimPrefix(err.Error(), "listen tcp "+address+": "), setting)
 	}
 	return listener, nil
 }

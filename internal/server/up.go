@@ -101,7 +101,7 @@ func alreadyUp(h home.Home) error {
 }
 
 func (m *machine) listen() (err error) {
-	if m.public, err = listen(m.Listen, "--listen"); err != nil {
+	if m.public, err = listen(m.Listen, "recua up --listen or RECUA_LISTEN"); err != nil {
 		return err
 	}
 	if m.Auth == "" && onLoopback(m.public) {
