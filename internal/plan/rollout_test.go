@@ -284,3 +284,10 @@ func TestACanaryCanSplitAModelOrJoinIt(t *testing.T) {
 		}
 	}
 }
+
+func TestARunningModelShowsWhatAReadyReplicaIsStuckOn(t *testing.T) {
+	w := running(t, three)
+	w.Replicas[1].Status.Message = "worker group gpu: needs 1 GPU"
+	w.settle()
+	w.expectPhase(v1alpha1.ModelRunning, "needs 1 GPU")
+}

@@ -108,7 +108,15 @@ func (p *pass) phase() (v1alpha1.ModelPhase, string) {
 	case o.settled() && p.course.canary != nil:
 		return v1alpha1.ModelUpdating, p.canaryNote()
 	}
-	return p.activePhase(), p.waitingFor()
+	return p.activePhase(), cmp.Or(p.waitingFor(), p.remark())
+}
+
+// remark is what a ready replica has to say, as when its Ray workers cannot be placed.
+func (p *pass) remark() string {
+	if r := find(p.replicas, func(r *v1alpha1.Replica) bool { return stateOf(r) == ready && r.Status.Message != "" }); r != nil {
+		return describe(r)
+	}
+	return ""
 }
 
 // activePhase is the phase of a Model that wants replicas.

@@ -43,9 +43,7 @@ func TestNoOperationFailsARequestOrCutsAStream(t *testing.T) {
 	rig.Both(t, func(t *testing.T, r *rig.Rig) {
 		everyChange := func(spec, more, fewer string) func(*testing.T, string) {
 			return func(t *testing.T, model string) {
-				r.Serve(t, model, "{engine: {type: sim, args: [--sim-step, 10ms]}, "+spec+"}")
-				r.AwaitStatus(t, "/v1", model, 200)
-				stop := r.Load(t, model)
+				stop := serveUnderLoad(t, r, model, spec)
 				changeUnderLoad(t, r, model, true, "restart")
 				changeUnderLoad(t, r, model, false, "scale --replicas "+more)
 				changeUnderLoad(t, r, model, false, "scale --replicas "+fewer)
@@ -57,25 +55,32 @@ func TestNoOperationFailsARequestOrCutsAStream(t *testing.T) {
 				}
 			}
 		}
+		oneChange := func(spec, command string) func(*testing.T, string) {
+			return func(t *testing.T, model string) {
+				stop := serveUnderLoad(t, r, model, spec)
+				changeUnderLoad(t, r, model, true, command)
+				stop()
+			}
+		}
 		together(t, map[string]func(*testing.T, string){
 			"single":   everyChange("replicas: 1", "2", "1"),
-			"no-surge": everyChange("replicas: 2, rollout: {maxSurge: 0}", "3", "2"),
+			"several":  everyChange("replicas: 2, rollout: {maxSurge: 2}", "3", "2"),
+			"no-surge": oneChange("replicas: 2, rollout: {maxSurge: 0}", "restart"),
+			"split":    oneChange("replicas: 2, prefill: {}, routing: {splitThreshold: 0}", "configure --env ROUND=2"),
 			"canary":   func(t *testing.T, model string) { canaryUnderLoad(t, r, model) },
-			"split": func(t *testing.T, model string) {
-				r.Serve(t, model, "{engine: {type: sim, args: [--sim-step, 10ms]}, replicas: 2, prefill: {}, routing: {splitThreshold: 0}}")
-				r.AwaitStatus(t, "/v1", model, 200)
-				stop := r.Load(t, model)
-				changeUnderLoad(t, r, model, true, "configure --env ROUND=2")
-				stop()
-			},
 		})
 	})
 }
 
+func serveUnderLoad(t *testing.T, r *rig.Rig, model, spec string) (stop func() map[string]int) {
+	t.Helper()
+	r.Serve(t, model, "{engine: {type: sim, args: [--sim-step, 10ms]}, "+spec+"}")
+	awaitListed(t, r, model)
+	return r.Load(t, model)
+}
+
 func canaryUnderLoad(t *testing.T, r *rig.Rig, model string) {
-	r.Serve(t, model, "{engine: {type: sim, args: [--sim-step, 10ms]}}")
-	r.AwaitStatus(t, "/v1", model, 200)
-	stop := r.Load(t, model)
+	stop := serveUnderLoad(t, r, model, "replicas: 1")
 	old := r.Replicas(t, model)[0].Name
 
 	result := r.Try(t, "", "configure", model, "--", "--sim-fail-start", "no such kernel")

@@ -24,6 +24,12 @@ import (
 func serveAsleep(t *testing.T, r *rig.Rig, model, args string) {
 	t.Helper()
 	r.Serve(t, model, "{engine: {type: sim, args: ["+args+"]}, replicas: 0, autoscaling: {min: 0, max: 3, idleAfter: 1s}}")
+	awaitListed(t, r, model)
+}
+
+// awaitListed waits until every gateway knows of a Model.
+func awaitListed(t *testing.T, r *rig.Rig, model string) {
+	t.Helper()
 	for _, gateway := range eachGateway(t, r) {
 		testkit.Eventually(t, func() error {
 			reply, err := gateway.Do(t.Context(), http.MethodGet, "/v1/models", "")
