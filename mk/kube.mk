@@ -9,4 +9,5 @@ image:
 
 bench-cluster:
 	hack/tools.sh cluster
-	go test ./bench/cluster -run '^$$' -bench . -benchtime 10x
+	go test ./bench/cluster -run '^$$' -bench ApplyToReady -benchtime 10x
+	go test ./bench/cluster -run '^$$' -bench IdleModels -benchtime 1x -v

@@ -62,10 +62,11 @@ func (c Cluster) models(ctx context.Context) ([]v1alpha1.Model, error) {
 
 func (c Cluster) removeModels(ctx context.Context, purge bool) error {
 	models, err := c.models(ctx)
-	if err != nil || len(models) == 0 {
+	if err != nil {
 		return err
 	}
-	if !purge {
+	models = slices.DeleteFunc(models, func(model v1alpha1.Model) bool { return model.DeletionTimestamp != nil })
+	if !purge && len(models) > 0 {
 		return fmt.Errorf("the cluster still has Models (%d, such as %s); delete them first, or add --purge", len(models), client.ObjectKeyFromObject(&models[0]))
 	}
 	protected := func(model v1alpha1.Model) bool {

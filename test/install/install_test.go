@@ -33,7 +33,8 @@ func TestTheLifeOfAnInstall(t *testing.T) {
 		{"the options of the upgrade work", options},
 		{"the gateway serves while the API server is away", outage},
 		{"a mistake in an install is named and harms nothing", mistakes},
-		{"uninstall leaves nothing", uninstall},
+		{"keys outlast an uninstall", reinstall},
+		{"a purge leaves nothing", purge},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, r) }) {
 			return
@@ -105,7 +106,22 @@ func mistakes(t *testing.T, r *rig.Rig) {
 	r.AwaitStatus(t, "/v1", "old", http.StatusOK)
 }
 
-func uninstall(t *testing.T, r *rig.Rig) {
+func reinstall(t *testing.T, r *rig.Rig) {
+	var models v1alpha1.ModelList
+	rig.Check(t, r.Client.List(t.Context(), &models))
+	for _, model := range models.Items {
+		rig.Check(t, client.IgnoreNotFound(r.Client.Delete(t.Context(), &model)))
+	}
+	r.Recua(t, "uninstall")
+	if pods := r.GatewayPods(t); len(pods) > 0 {
+		t.Errorf("%s remains", pods[0].Name)
+	}
+	r.Recua(t, "install")
+	r.Serve(t, "again", "{engine: {type: sim}}")
+	r.At(rig.Cluster(t).URL).AwaitStatus(t, "/v1", "again", http.StatusOK)
+}
+
+func purge(t *testing.T, r *rig.Rig) {
 	r.Recua(t, "uninstall", "--purge", "--yes")
 	namespace := &corev1.Namespace{}
 	namespace.Name = v1alpha1.SystemNamespace

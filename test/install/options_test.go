@@ -51,7 +51,7 @@ func optionValues(t *testing.T, r *rig.Rig) string {
 
 func options(t *testing.T, old *rig.Rig) {
 	for name, test := range map[string]func(*testing.T, *rig.Rig){
-		"engines' certificates are renewed under load":        renewal,
+		"engines' certificates are renewed with no restart":   renewal,
 		"the gateway refuses another Model's certificate":     wrongCertificate,
 		"the gateway reloads its own certificate":             gatewayCertificate,
 		"the Ingress leads to the gateway":                    ingress,
@@ -101,23 +101,27 @@ func renewal(t *testing.T, r *rig.Rig) {
 	rig.Check(t, err)
 	config, err := trust.EngineTLS(authority)
 	rig.Check(t, err)
-	for _, model := range []string{"sim", "llama"} {
-		endpoint := *r.Replicas(t, model)[0].Status.Endpoint
-		first, err := handshake(endpoint.Address, config(r.Namespace, model))
+	endpoints, first := map[string]v1alpha1.Endpoint{}, map[string]*x509.Certificate{}
+	shownBy := func(model string) *x509.Certificate {
+		certificate, err := handshake(endpoints[model].Address, config(r.Namespace, model))
 		rig.Check(t, err)
-		defer func() {
-			testkit.Eventually(t, func() error {
-				r.Chat(t, model)
-				shown, err := handshake(endpoint.Address, config(r.Namespace, model))
-				if rig.Check(t, err); shown.Equal(first) {
-					return fmt.Errorf("%s still shows its first certificate", model)
-				}
-				return nil
-			})
-			if now := *r.Replicas(t, model)[0].Status.Endpoint; now != endpoint || !now.TLS {
-				t.Errorf("%s's engine went from %+v to %+v", model, endpoint, now)
+		return certificate
+	}
+	for _, model := range []string{"sim", "llama"} {
+		endpoints[model] = *r.Replicas(t, model)[0].Status.Endpoint
+		first[model] = shownBy(model)
+	}
+	for model, before := range endpoints {
+		testkit.Eventually(t, func() error {
+			if r.Chat(t, model); shownBy(model).Equal(first[model]) {
+				return fmt.Errorf("%s still shows its first certificate", model)
 			}
-		}()
+			return nil
+		})
+		r.Chat(t, model)
+		if now := *r.Replicas(t, model)[0].Status.Endpoint; now != before || !now.TLS {
+			t.Errorf("%s's engine went from %+v to %+v", model, before, now)
+		}
 	}
 }
 

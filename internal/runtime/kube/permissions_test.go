@@ -69,13 +69,14 @@ func TestAnOrdinaryTemplateNeedsNoPermission(t *testing.T) {
 
 func TestAFaultyTemplateIsRefusedWithTheFix(t *testing.T) {
 	for spec, want := range map[string]string{
-		inPod("nodeSelecter: {}"):                                    `podTemplate: unknown field "spec.nodeSelecter"`,
-		inPod("HostNetwork: true"):                                   `unknown field "spec.HostNetwork"`,
-		inPod("securityContext: {$patch: replace}"):                  `unknown field "spec.securityContext.$patch"`,
-		inMain("args: [--port]"):                                     "use engine.command and engine.args",
-		inPod("containers: [{name: vllm}]"):                          `the engine's container is named "main"`,
-		inPod("initContainers: [{name: recua-share}]"):               `the name "recua-share" is taken`,
-		"prefill: {" + inPod("volumes: [{name: recua-cache}]") + "}": `prefill.podTemplate: the name "recua-cache" is taken`,
+		inPod("nodeSelecter: {}"):                                     `podTemplate: unknown field "spec.nodeSelecter"`,
+		inPod("HostNetwork: true"):                                    `unknown field "spec.HostNetwork"`,
+		inPod("securityContext: {$patch: replace}"):                   `unknown field "spec.securityContext.$patch"`,
+		inMain("args: [--port]"):                                      "use engine.command and engine.args",
+		inMain("volumeMounts: [{name: recua-file-a, mountPath: /a}]"): `the name "recua-file-a" is taken`,
+		inPod("containers: [{name: vllm}]"):                           `the engine's container is named "main"`,
+		inPod("initContainers: [{name: recua-share}]"):                `the name "recua-share" is taken`,
+		"prefill: {" + inPod("volumes: [{name: recua-cache}]") + "}":  `prefill.podTemplate: the name "recua-cache" is taken`,
 	} {
 		if got := check(t, nil, spec); !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q in it", spec, got, want)

@@ -94,7 +94,11 @@ func (c Config) engineContainer(replica *v1alpha1.Replica, member launch.Spec, e
 		Resources:       runtime.Resources(member),
 		SecurityContext: restricted(),
 		// Both probes ask the launcher, so neither a long load nor a busy engine can fail the first.
-		LivenessProbe:            &corev1.Probe{ProbeHandler: probe(launch.PathLive), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 12},
+		LivenessProbe: &corev1.Probe{
+			ProbeHandler: probe(launch.PathLive), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 6,
+			// A frozen launcher cannot drain, so it does not get the pod's long grace.
+			TerminationGracePeriodSeconds: new(int64(3)),
+		},
 		ReadinessProbe:           &corev1.Probe{ProbeHandler: probe(launch.PathReady), PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 3},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	}

@@ -64,6 +64,12 @@ func checkOwnParts(spec *corev1.PodSpec) error {
 	var names []string
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		names = append(names, container.Name)
+		for _, m := range container.VolumeMounts {
+			// Another mount could be writable.
+			if strings.HasPrefix(m.Name, fileVolumePrefix) {
+				names = append(names, m.Name)
+			}
+		}
 		if container.Name == mainContainer && len(container.Command)+len(container.Args) > 0 {
 			return fmt.Errorf("container %q starts Recua's launcher; use engine.command and engine.args", mainContainer)
 		}

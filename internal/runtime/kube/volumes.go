@@ -23,7 +23,8 @@ const (
 	workDir   = "/var/lib/recua/work"
 	tlsDir    = "/var/lib/recua/tls"
 
-	cacheVolume = ownPrefix + "cache"
+	cacheVolume      = ownPrefix + "cache"
+	fileVolumePrefix = ownPrefix + "file-"
 )
 
 func scratch() corev1.VolumeSource {
@@ -122,7 +123,7 @@ func (c Config) mountSources(pod *corev1.Pod, spec *v1alpha1.ReplicaSpec, single
 		}
 		if !mounted(mainOf(pod), dir) {
 			onNode := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir}}
-			mount(pod, corev1.Volume{Name: ownPrefix + "file-" + digest(dir), VolumeSource: onNode}, dir, true)
+			mount(pod, corev1.Volume{Name: fileVolumePrefix + digest(dir), VolumeSource: onNode}, dir, true)
 		}
 	}
 	return nil
