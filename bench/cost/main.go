@@ -72,8 +72,12 @@ func run(ctx context.Context, o options) error {
 	}
 	if o.wants("streams") {
 		for _, name := range results.proxies {
-			if err := measureOpenStreams(ctx, env, name, results); err != nil {
+			switch err := measureOpenStreams(ctx, env, name, results); {
+			case err == nil:
+			case name == "recua" || ctx.Err() != nil:
 				return fmt.Errorf("%s: %w", name, err)
+			default:
+				fmt.Fprintf(os.Stderr, "%s did not hold the streams: %v\n", name, err)
 			}
 		}
 	}

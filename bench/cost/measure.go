@@ -114,6 +114,7 @@ func measureOpenStreams(ctx context.Context, env *environment, name string, resu
 	s, load := p.sender(), newWorkload(promptSizes[1])
 	defer s.close()
 	idle := p.memory()
+	results.add("Memory when idle (MB)", name, idle)
 
 	responses := make([]*upstream.Response, env.streams)
 	var group errgroup.Group
@@ -129,7 +130,6 @@ func measureOpenStreams(ctx context.Context, env *environment, name string, resu
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	results.add("Memory when idle (MB)", name, idle)
 	results.add(streamsRow(env.streams), name, p.memory()-idle)
 	for _, response := range responses {
 		response.Close()

@@ -104,7 +104,9 @@ func (env *environment) awaitReady(ctx context.Context, p *proxy) error {
 	}
 	s, load := p.sender(), newWorkload(promptSizes[0])
 	defer s.close()
-	return eventually(ctx, func() error { return s.chat(ctx, load) })
+	err := eventually(ctx, func() error { return s.chat(ctx, load) })
+	time.Sleep(time.Second) // The routers answer before they have registered all their workers.
+	return err
 }
 
 func eventually(ctx context.Context, try func() error) error {

@@ -48,8 +48,11 @@ func (r *results) print(w io.Writer) {
 	for _, row := range slices.SortedStableFunc(slices.Values(r.rows), func(a, b string) int { return strings.Compare(a[:3], b[:3]) }) {
 		fmt.Fprintf(w, "| %s |", row)
 		for _, proxy := range r.proxies {
-			figure, _ := r.median(row, proxy)
-			fmt.Fprintf(w, " %.1f |", figure)
+			if figure, ok := r.median(row, proxy); ok {
+				fmt.Fprintf(w, " %.1f |", figure)
+			} else {
+				fmt.Fprint(w, " failed |")
+			}
 		}
 		fmt.Fprintln(w)
 	}
