@@ -30,12 +30,14 @@ func tiny(name string) string {
 	return fmt.Sprintf("%q", "file://"+filepath.Join(testkit.ToolsDir(), "vllm", "tiny", name))
 }
 
+func plainVLLM() []string {
+	return []string{"PYTHONPATH=" + filepath.Join(rig.Repo(), "test", "vllm", "plain"), "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}
+}
+
+// host starts recua up with vLLM on its PATH, and the names of two GPUs to hand out.
 func host(t *testing.T) *rig.Rig {
-	r := rig.NewHost(t, []string{
-		"PATH=" + filepath.Dir(testkit.Tool(t, "vllm", "vllm")) + string(filepath.ListSeparator) + os.Getenv("PATH"),
-		"PYTHONPATH=" + filepath.Join(rig.Repo(), "test", "vllm", "plain"),
-		"CUDA_VISIBLE_DEVICES=0,1", "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1",
-	})
+	path := filepath.Dir(testkit.Tool(t, "vllm", "vllm")) + string(filepath.ListSeparator) + os.Getenv("PATH")
+	r := rig.NewHost(t, append(plainVLLM(), "PATH="+path, "CUDA_VISIBLE_DEVICES=0,1"))
 	r.Up.Start(t)
 	return r
 }
