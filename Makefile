@@ -61,4 +61,8 @@ bench-access:
 soak:
 	go test -vet=off ./bench/machine -run '^$$' -bench Soak -benchtime 1x -timeout 40m
 
+# One after another, since each needs the machine to itself.
+bench:
+	$(MAKE) -j1 -k bench-cost bench-routing bench-pick bench-llama bench-access bench-up bench-wake bench-day bench-cluster bench-scale
+
 -include mk/*.mk
