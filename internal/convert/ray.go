@@ -156,6 +156,9 @@ func (in input) rayPod(at string, node rayNode) *pod {
 	}
 	p := newPod(at+".template.spec", &t.Spec, name)
 	p.labels, p.annotations = in.ownKeys(at+".template.metadata.labels", t.Labels), in.ownKeys(at+".template.metadata.annotations", t.Annotations)
+	if t.Name+t.GenerateName+t.Namespace != "" {
+		in.note(at+".template.metadata", "its name and namespace are not needed: Recua names its pods itself")
+	}
 	if len(p.main.Command)+len(p.main.Args) > 0 {
 		in.warn(p.mainAt, "its command and args are left out: Recua runs ray start itself; move any set-up into an init container or the image")
 	}

@@ -15,8 +15,10 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/runtime/kube"
 	"recua.dev/recua/internal/testkit"
 	"recua.dev/recua/internal/trust"
 	"recua.dev/recua/test/cluster"
@@ -189,8 +191,9 @@ func engineTLS(t *testing.T, r *rig.Rig) {
 	if _, plain := errors.AsType[tls.RecordHeaderError](handshake("plain")); !plain {
 		t.Error("without the option the engine does not speak plain HTTP")
 	}
-	gateways := r.GatewayPods(t)
+	var controllers corev1.PodList
+	rig.Check(t, r.Client.List(t.Context(), &controllers, client.InNamespace(v1alpha1.SystemNamespace), client.MatchingLabels(kube.OwnLabels(kube.ComponentController))))
 	r.Recua(t, "install", "--set", "engineTLS.enabled=true")
-	r.AwaitGone(t, gateways...)
+	r.AwaitGone(t, controllers.Items...)
 	rig.Check(t, handshake("secure"))
 }

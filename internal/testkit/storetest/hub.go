@@ -132,9 +132,11 @@ func serveTree(w http.ResponseWriter, r *http.Request, _ string, files Files) {
 	var page []item
 	for _, name := range names {
 		contents := files[name]
-		i := item{Type: "file", Path: name, Size: len(contents), OID: fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(contents), contents)))}
+		i := item{Type: "file", Path: name, Size: len(contents)}
 		if len(contents) > 1024 {
 			i.LFS = map[string]string{"oid": fmt.Sprintf("%x", sha256.Sum256(contents))}
+		} else {
+			i.OID = fmt.Sprintf("%x", sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(contents), contents)))
 		}
 		page = append(page, i)
 	}
