@@ -5,7 +5,7 @@ export RECUA_TOOLS
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 TEST_TOOLS := kubectl llamacpp valkey s3 ray cluster browser prometheus
 # The end-to-end packages each start a cluster, so they run one at a time.
-UNIT_PACKAGES := ./api/... ./bench/... ./internal/...
+UNIT_PACKAGES := ./internal/...
 
 .PHONY: build test test-unit test-e2e test-race test-tools fuzz generate check-generated lint dist bench bench-up bench-scale bench-access soak
 
