@@ -47,7 +47,7 @@ func convertConfig(in input) {
 	if !complete {
 		remark("spec", "a Preset cannot hold values that depend on the service; each service that is converted together with this config gets them")
 	}
-	if slices.Contains(systemNamespaces, in.Document.Namespace) {
+	if slices.Contains(systemNamespaces, in.Namespace) {
 		in.note("metadata.namespace", "became %s, whose Presets every namespace sees", v1alpha1.SystemNamespace)
 	}
 	in.emit("Preset", preset.ObjectMeta, preset.Spec)
@@ -100,7 +100,7 @@ func convertService(in input) {
 func (in input) configsOf(spec llmSpec) (configs []manifest.Document, existing []v1alpha1.Preset) {
 	for i, ref := range spec.BaseRefs {
 		at := item("spec.baseRefs", i)
-		if d, found := in.config(in.Document.Namespace, ref.Name); found {
+		if d, found := in.config(in.Namespace, ref.Name); found {
 			configs = append(configs, d)
 		} else if preset, found := in.existingPreset(ref.Name); found {
 			existing = append(existing, preset)
@@ -113,7 +113,7 @@ func (in input) configsOf(spec llmSpec) (configs []manifest.Document, existing [
 	}
 	shape, _ := mergeLayers(configs, spec)
 	for _, name := range slices.Backward(automaticConfigs(shape)) {
-		if d, found := in.config(in.Document.Namespace, name); found && !slices.Contains(configs, d) {
+		if d, found := in.config(in.Namespace, name); found && !slices.Contains(configs, d) {
 			configs = slices.Insert(configs, 0, d)
 		}
 	}
@@ -135,7 +135,7 @@ func (in input) existingPreset(name string) (v1alpha1.Preset, bool) {
 
 // sees reports whether the Model that this document becomes could name a Preset.
 func (in input) sees(p v1alpha1.Preset) bool {
-	return p.Namespace == v1alpha1.SystemNamespace || in.sameNamespace(p.Namespace, in.Document.Namespace)
+	return p.Namespace == v1alpha1.SystemNamespace || in.sameNamespace(p.Namespace, in.Namespace)
 }
 
 // restoreCriticality reads the annotations in which v1alpha2 parks what only v1alpha1 has fields for.
@@ -168,13 +168,23 @@ func (l *llm) settings() v1alpha1.Settings {
 	}
 	l.route()
 	l.schedule()
-	switch auth := take(l.meta.Annotations, "security.opendatahub.io/enable-auth"); {
-	case strings.EqualFold(auth, "false"):
-		s.Auth = v1alpha1.AuthNone
-	case auth != "":
-		s.Auth = v1alpha1.AuthRequired
-	}
+	s.Auth = l.auth()
 	return *s
+}
+
+// auth never opens a service that MaaS governs, since that would lift its policies and quotas.
+func (l *llm) auth() v1alpha1.AuthMode {
+	const annotation = "security.opendatahub.io/enable-auth"
+	switch enabled := take(l.meta.Annotations, annotation); {
+	case enabled == "":
+		return ""
+	case !strings.EqualFold(enabled, "false"):
+		return v1alpha1.AuthRequired
+	case l.governed():
+		l.warn("metadata.annotations."+annotation, "left out: a %s names this service, so callers still need a credential; set auth: None to open it", kindModelRef)
+		return v1alpha1.AuthRequired
+	}
+	return v1alpha1.AuthNone
 }
 
 func (l *llm) priority(at string, p v1alpha1.Priority) v1alpha1.Priority {

@@ -91,7 +91,7 @@ func (l *llm) credentials(p *pod) {
 	account, at := cmp.Or(p.spec.ServiceAccountName, "default"), p.at+".serviceAccountName"
 	fetched := strings.HasPrefix(s.Source, "s3:") || strings.HasPrefix(s.Source, "hf:")
 	var sa corev1.ServiceAccount
-	if d, found := l.sibling("", "ServiceAccount", l.Document.Namespace, account); found && !l.partial && d.Decode(&sa) == nil {
+	if d, found := l.sibling("", "ServiceAccount", l.Namespace, account); found && !l.partial && d.Decode(&sa) == nil {
 		maps.Copy(options, sa.Annotations)
 	} else if s.SourceSecret == "" && !l.partial && fetched && (account != "default" || strings.HasPrefix(s.Source, "s3:")) && !holdsCredential(s.Engine.Env) {
 		l.warn(at, "KServe takes credentials from the Secrets of the service account %q, which is not in the input; add it, or set sourceSecret", account)
@@ -110,7 +110,7 @@ func (l *llm) credentials(p *pod) {
 			l.warn(at, "sourceSecret is one Secret, %s, and this account has %d; put all the keys in that one", s.SourceSecret, len(secrets))
 		}
 	}
-	if d, found := l.sibling("", "Secret", l.Document.Namespace, s.SourceSecret); found {
+	if d, found := l.sibling("", "Secret", l.Namespace, s.SourceSecret); found {
 		maps.Copy(options, peek[any](d).Metadata.Annotations)
 	} else if s.SourceSecret != "" && strings.HasPrefix(s.Source, "s3:") {
 		l.note("spec.model.uri", "if the Secret %s gives its endpoint in an annotation, add it to the input, or give it the key AWS_ENDPOINT_URL", s.SourceSecret)

@@ -98,7 +98,7 @@ func convertModelRef(in input) {
 		return
 	}
 	in.note("kind", "not needed: an AccessPolicy names the Model %s itself", validName(o.Spec.ModelRef.Name))
-	if self := (maasReference{in.Name, in.Document.Namespace}); len(in.subscriptionsOf(self)) == 0 {
+	if self := (maasReference{in.Name, in.Namespace}); len(in.subscriptionsOf(self)) == 0 {
 		in.warn("kind", "no %s in the input covers it, so nobody is granted the Model; add the subscription and the %s with another -f", kindSubscription, kindAuthPolicy)
 	}
 	if o.Spec.ModelRef.Name != in.Name {
@@ -112,7 +112,7 @@ func convertAuthPolicy(in input) {
 		return
 	}
 	for i, ref := range o.Spec.ModelRefs {
-		subscriptions := filter(in.subscriptionsOf(ref.from(in.Document)), func(d manifest.Document) bool { return in.sameNamespace(d.Namespace, in.Document.Namespace) })
+		subscriptions := filter(in.subscriptionsOf(ref.from(in.Document)), func(d manifest.Document) bool { return in.sameNamespace(d.Namespace, in.Namespace) })
 		if len(subscriptions) == 0 {
 			in.warn(item("spec.modelRefs", i), "grants nothing, as in MaaS, without a %s for %s; add one to the input", kindSubscription, ref.Name)
 		} else {
@@ -128,6 +128,13 @@ func (r maasReference) from(d manifest.Document) maasReference {
 
 func (c *converter) sameModel(a, b maasReference) bool {
 	return a.Name == b.Name && (c.sameNamespace(a.Namespace, b.Namespace) || b.Namespace == "")
+}
+
+// governed reports whether a MaaSModelRef names the document.
+func (in input) governed() bool {
+	return slices.ContainsFunc(in.siblings(groupMaaS, kindModelRef), func(d manifest.Document) bool {
+		return in.sameModel(maasReference{peek[maasModelRefSpec](d).Spec.ModelRef.Name, d.Namespace}, maasReference{in.Name, in.Namespace})
+	})
 }
 
 func (c *converter) subscriptionsOf(model maasReference) []manifest.Document {
@@ -192,7 +199,7 @@ func (in input) authorised(model maasReference) (all v1alpha1.Subjects) {
 		covers := slices.ContainsFunc(spec.ModelRefs, func(r maasReference) bool {
 			return r.Name == model.Name && in.sameNamespace(r.from(d).Namespace, model.Namespace)
 		})
-		if subjects := spec.Subjects.ours(); covers && in.sameNamespace(d.Namespace, in.Document.Namespace) {
+		if subjects := spec.Subjects.ours(); covers && in.sameNamespace(d.Namespace, in.Namespace) {
 			all.Users, all.Groups = append(all.Users, subjects.Users...), append(all.Groups, subjects.Groups...)
 		}
 	}

@@ -24,6 +24,12 @@ func TestAPolicyNeedsBothAnAuthPolicyAndASubscription(t *testing.T) {
 		"grants only the users and groups that", "!gold-b", "would be unlimited", "!gold-c", "no MaaSAuthPolicy in the input gives")
 }
 
+func TestAServiceThatMaaSGovernsIsNotOpened(t *testing.T) {
+	open := document("serving.kserve.io/v1alpha2", kindService, "name: m, annotations: {security.opendatahub.io/enable-auth: 'false'}", hub)
+	expect(t, run(t, open), "auth:None")
+	expect(t, run(t, open+maas(kindModelRef, "m", "modelRef: {name: m}")), "auth:Required", "callers still need a credential")
+}
+
 func TestNobodyGainsAccess(t *testing.T) {
 	some := func(t *rapid.T, names ...string) []string {
 		return rapid.SliceOfDistinct(rapid.SampledFrom(names), rapid.ID).Draw(t, "names")

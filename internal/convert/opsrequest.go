@@ -21,7 +21,7 @@ var noOperation = map[string]string{
 func convertOpsRequest(in input) {
 	spec := peek[blocksOps](in.Document).Spec
 	cluster, addon := cmp.Or(spec.ClusterName, spec.ClusterRef), "vllm"
-	if d, found := in.sibling("apps.kubeblocks.io", "Cluster", in.Document.Namespace, cluster); found {
+	if d, found := in.sibling("apps.kubeblocks.io", "Cluster", in.Namespace, cluster); found {
 		if addon = addonOf(d); addon == "" {
 			in.passThrough()
 			return

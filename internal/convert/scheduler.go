@@ -105,7 +105,7 @@ func (l *llm) pickerText(s *llmScheduler) (at, text string) {
 }
 
 func (l *llm) configMapValue(at, name, key string) string {
-	for _, namespace := range append([]string{l.Document.Namespace}, systemNamespaces...) {
+	for _, namespace := range append([]string{l.Namespace}, systemNamespaces...) {
 		var c corev1.ConfigMap
 		if d, found := l.sibling("", "ConfigMap", namespace, name); found && d.Decode(&c) == nil {
 			if c.Data[key] == "" {
