@@ -109,7 +109,7 @@ func (f *form) each(body []byte, visit func(*multipart.Part) error) error {
 	reader := multipart.NewReader(bytes.NewReader(body), f.boundary)
 	for {
 		part, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF means that the body was cut short.
+		if err == io.EOF { // A wrapped EOF means that the body was cut short.
 			return nil
 		}
 		if err != nil {

@@ -48,7 +48,7 @@ type settings struct {
 }
 
 func settingsOf(object *v1alpha1.Model) *settings {
-	s := &settings{created: object.CreationTimestamp.Time, progress: object.Status.Message, splitThreshold: defaultSplitThreshold}
+	s := &settings{standing: accepted, created: object.CreationTimestamp.Time, progress: object.Status.Message, splitThreshold: defaultSplitThreshold}
 	if serving := object.Status.Serving; serving != nil {
 		s.Serving = *serving
 	} else {

@@ -2,6 +2,7 @@ package lane
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
@@ -174,7 +175,7 @@ func (b *body) Read(p []byte) (n int, err error) {
 			c.awaitingBody = true
 			c.setReadDeadline(c.started.Add(c.listener.server.ReadTimeout))
 		}
-		if n, err = c.socket.Read(p); err == io.EOF {
+		if n, err = c.socket.Read(p); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 	}
