@@ -15,10 +15,11 @@ const (
 	// stallWeight and slowingWeight are below 1 because running requests are already part of the way through.
 	stallWeight   = 0.75
 	slowingWeight = 0.4
-	// Computing what another endpoint holds uses up time that later requests would have had (wasteWeight), and pushes out
-	// blocks that they would have hit (evictionWeight). Both count once for each request that an endpoint runs on average.
-	wasteWeight    = 3
-	evictionWeight = 5
+	// Computing what another endpoint holds uses up time that later requests would have had (wasteWeight). Text that is new
+	// everywhere pushes out blocks that they would have hit, most where the cache turns over fastest (evictionWeight).
+	// Both count once for each request that an endpoint runs on average.
+	wasteWeight    = 4
+	evictionWeight = 14
 	// crowdingWeight prices the preemptions and waits that come as an engine's memory fills up.
 	crowdingWeight = 1.5
 	// copyShare is what one request is charged for copying a hot prefix, which many after it will use.
@@ -61,8 +62,8 @@ func (p *Pool) delay(l *Lease, r *replica, uncached int, now time.Duration) floa
 	if p.role == v1alpha1.RolePrefill {
 		stall = 0
 	}
-	eviction := evictionWeight * t.reuse() * r.churn / max(p.meanChurn, 1e-9)
-	later := tokens * t.perToken() * p.meanRunning * (wasteWeight + eviction)
+	evicted := float64(min(l.uncached, private)) * t.reuse() * r.churn / max(p.meanChurn, 1e-9)
+	later := (wasteWeight*tokens + evictionWeight*evicted) * t.perToken() * p.meanRunning
 
 	return firstTokenWeight*first + decode + stall + later + homeShare*own*(1+p.meanRunning)*r.distance(l.home)
 }
