@@ -15,6 +15,9 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 type options struct {
@@ -39,6 +42,7 @@ func main() {
 	flag.IntVar(&o.streams, "streams", 5000, "how many streams to hold open")
 	flag.BoolVar(&o.pin, "pin", true, "give the proxy one core, and the load another")
 	flag.Parse()
+	ctrllog.SetLogger(logr.Discard())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
