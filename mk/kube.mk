@@ -9,5 +9,5 @@ image:
 
 bench-cluster:
 	hack/tools.sh cluster
-	go test ./bench/cluster -run '^$$' -bench ApplyToReady -benchtime 10x
+	go test ./bench/cluster -run '^$$' -bench ApplyToReady -benchtime 6x
 	go test ./bench/cluster -run '^$$' -bench IdleModels -benchtime 1x -v

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -39,13 +41,18 @@ func BenchmarkApplyToReady(b *testing.B) {
 }
 
 func timeToReady(b *testing.B, r *rig.Rig, name, spec string) time.Duration {
-	changes, err := r.Client.Watch(b.Context(), &v1alpha1.ModelList{}, client.InNamespace(r.Namespace), client.MatchingFields{"metadata.name": name})
+	// A watch from no version at all can fail while the API server's cache catches up.
+	fromCache := &client.ListOptions{Namespace: r.Namespace, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
+	changes, err := r.Client.Watch(b.Context(), &v1alpha1.ModelList{}, fromCache, client.MatchingFields{"metadata.name": name})
 	rig.Check(b, err)
 	defer changes.Stop()
 	defer time.AfterFunc(time.Minute, changes.Stop).Stop()
 	start := time.Now()
 	r.Apply(b, rig.Manifest(name, spec))
 	for change := range changes.ResultChan() {
+		if change.Type == watch.Error {
+			b.Fatal(change.Object)
+		}
 		if model, ok := change.Object.(*v1alpha1.Model); ok && meta.IsStatusConditionTrue(model.Status.Conditions, v1alpha1.ConditionReady) {
 			return time.Since(start)
 		}
