@@ -63,6 +63,6 @@ soak:
 
 # One after another, since each needs the machine to itself.
 bench:
-	$(MAKE) -j1 -k bench-cost bench-routing bench-pick bench-llama bench-access bench-up bench-wake bench-day bench-cluster bench-scale
+	$(MAKE) -j1 -k bench-cost bench-routing bench-pick bench-llama bench-access bench-up bench-wake bench-day bench-cluster bench-scale bench-weights
 
 -include mk/*.mk
