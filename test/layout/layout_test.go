@@ -30,7 +30,7 @@ func read(t *testing.T, path string) string {
 // layers reads the table of packages, whose rows start with the number of the layer.
 func layers(t *testing.T) map[string]int {
 	layers := map[string]int{}
-	rows := regexp.MustCompile("(?m)^\\| (\\d) \\| ([^|]+) \\|").FindAllStringSubmatch(read(t, root+"/docs/architecture.md"), -1)
+	rows := regexp.MustCompile(`(?m)^\| (\d) \| ([^|]+) \|`).FindAllStringSubmatch(read(t, root+"/docs/architecture.md"), -1)
 	for _, row := range rows {
 		for name := range strings.SplitSeq(row[2], ", ") {
 			layers[strings.Trim(name, "`")], _ = strconv.Atoi(row[1])
