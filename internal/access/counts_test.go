@@ -106,6 +106,7 @@ func TestAStreamThatOutlastsItsWindowIsChargedToTheNext(t *testing.T) {
 	onEachStore(t, []v1alpha1.Limit{{Tokens: 100, Window: "1m"}}, func(t *testing.T, s *Service, clock *clock, ada, _, _ string) {
 		ticket, _ := s.admit(ada, qwen, Tokens{Output: 90})
 		clock.advance(2 * time.Minute)
+		check(t, s.counts.flush(t.Context(), clock.now()))
 		ticket.Settle(Tokens{Output: 150})
 		expect(t, "afterwards", s.call(ada, qwen, small), 429)
 	})

@@ -137,6 +137,7 @@ func KeyCaller(key *v1alpha1.APIKey) *Caller {
 }
 
 func newCaller(namespace, user string, groups []string) *Caller {
+	// The name is a part of the subject, so that a request reads one piece of memory for both.
 	subject := "user:" + user
-	return &Caller{Namespace: namespace, User: user, Groups: groups, ID: namespace + "/" + user, asUser: subject, asKey: subject}
+	return &Caller{Namespace: namespace, User: subject[len("user:"):], Groups: groups, ID: namespace + "/" + user, asUser: subject, asKey: subject}
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/gateway/meter"
 )
 
 var small = Tokens{Input: 1}
@@ -124,7 +125,7 @@ func TestKnownKeysWorkForAWhileWithoutTheAPIServer(t *testing.T) {
 	expect(t, "when it is back", s.call(key, qwen, small), 200)
 }
 
-// BenchmarkKeyAndQuota is all that access does for one request, among 10,000 keys.
+// BenchmarkKeyAndQuota is all that keys and metering do for one request, among 10,000 keys.
 func BenchmarkKeyAndQuota(b *testing.B) {
 	s, _ := newService(b, Options{Dir: b.TempDir(), Now: time.Now})
 	s.policies.set(nil, groupPolicy("free", "students", v1alpha1.Limit{Tokens: 1 << 50, Requests: 1 << 50, Window: "1h"}))
@@ -133,6 +134,9 @@ func BenchmarkKeyAndQuota(b *testing.B) {
 		keys[i], _ = s.addKey("team", fmt.Sprint("key", i), fmt.Sprint("user", i), "students")
 	}
 	header := http.Header{}
+	answer := []byte(`{"choices":[{"message":{"content":"` + strings.Repeat("word ", 100) + `"}}],` +
+		`"usage":{"prompt_tokens":1900,"completion_tokens":100,"prompt_tokens_details":{"cached_tokens":1000}}}`)
+	var body meter.Body
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		ticket, denial := s.admit(keys[i*7919%len(keys)], qwen, Tokens{Input: 2000, Output: 256})
@@ -140,6 +144,12 @@ func BenchmarkKeyAndQuota(b *testing.B) {
 			b.Fatal(denial.Message)
 		}
 		ticket.SetHeaders(header)
-		ticket.Settle(Tokens{Input: 1900, Cached: 1000, Output: 100})
+		body.Reset()
+		body.Feed(answer)
+		used := body.Usage()
+		if used.Output != 100 {
+			b.Fatalf("metered %+v", used)
+		}
+		ticket.Settle(Tokens{Input: used.Input, Cached: used.Cached, Output: used.Output})
 	}
 }

@@ -3,6 +3,7 @@ package quota
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"time"
 )
@@ -16,11 +17,21 @@ type Memory struct {
 
 type shard struct {
 	sync.Mutex
-	windows map[Counter]*window
+	accounts map[holder]*account
+}
+
+type holder struct{ namespace, policy, subject string }
+
+// account keeps one subject's windows together, because with many callers each look-up misses the processor's cache.
+type account struct {
+	// windows is empty once the account has been swept from its shard.
+	windows []window
 }
 
 type window struct {
 	State
+	unit    Unit
+	length  time.Duration
 	changed bool
 }
 
@@ -28,44 +39,66 @@ type window struct {
 func NewMemory(saved []Reading) *Memory {
 	m := &Memory{seed: maphash.MakeSeed()}
 	for i := range m.shards {
-		m.shards[i].windows = map[Counter]*window{}
+		m.shards[i].accounts = map[holder]*account{}
 	}
 	for _, r := range saved {
-		m.shard(r.Counter).windows[r.Counter] = &window{State: State{Ends: r.Ends, Used: r.Used}}
+		m.shard(&r.Counter).account(&r.Counter).window(&r.Counter).State = State{Ends: r.Ends, Used: r.Used}
 	}
 	return m
 }
 
-func (m *Memory) shard(c Counter) *shard {
+func (m *Memory) shard(c *Counter) *shard {
 	return &m.shards[(maphash.String(m.seed, c.Namespace)+maphash.String(m.seed, c.Policy)*31)%uint64(len(m.shards))]
 }
 
-func (s *shard) open(c Counter, now time.Time) *window {
-	w := s.windows[c]
-	if w == nil {
-		w = &window{}
-		s.windows[c] = w
+func (s *shard) account(c *Counter) *account {
+	key := holder{c.Namespace, c.Policy, c.Subject}
+	a := s.accounts[key]
+	if a == nil {
+		a = &account{}
+		s.accounts[key] = a
 	}
+	return a
+}
+
+// window returns a pointer that is valid until the next call.
+func (a *account) window(c *Counter) *window {
+	for i := range a.windows {
+		if w := &a.windows[i]; w.unit == c.Unit && w.length == c.Window {
+			return w
+		}
+	}
+	a.windows = append(a.windows, window{unit: c.Unit, length: c.Window})
+	return &a.windows[len(a.windows)-1]
+}
+
+func (c *Claim) open(now time.Time) *window {
+	w := c.account.window(&c.Counter)
 	w.State = w.at(now, c.Window)
 	return w
 }
 
 // Reserve implements Store.
 func (m *Memory) Reserve(_ context.Context, claims []Claim, now time.Time) (bool, error) {
-	s := m.shard(claims[0].Counter)
+	s := m.shard(&claims[0].Counter)
 	s.Lock()
 	defer s.Unlock()
-	windows := make([]*window, 0, 8)
 	admitted := true
 	for i := range claims {
-		w := s.open(claims[i].Counter, now)
-		windows, claims[i].State = append(windows, w), w.State
-		admitted = admitted && claims[i].Left() > 0
+		c := &claims[i]
+		if i > 0 && c.Subject == claims[i-1].Subject {
+			c.account = claims[i-1].account
+		} else {
+			c.account = s.account(&c.Counter)
+		}
+		c.State = c.open(now).State
+		admitted = admitted && c.Left() > 0
 	}
 	if !admitted {
 		return false, nil
 	}
-	for i, w := range windows {
+	for i := range claims {
+		w := claims[i].open(now)
 		w.Reserved += claims[i].Estimate
 		claims[i].State = w.State
 	}
@@ -74,15 +107,19 @@ func (m *Memory) Reserve(_ context.Context, claims []Claim, now time.Time) (bool
 
 // Settle implements Store.
 func (m *Memory) Settle(_ context.Context, claims []Claim, now time.Time) error {
-	s := m.shard(claims[0].Counter)
+	s := m.shard(&claims[0].Counter)
 	s.Lock()
 	defer s.Unlock()
 	for i := range claims {
-		w := s.open(claims[i].Counter, now)
-		if w.Ends == claims[i].State.Ends {
-			w.Reserved -= claims[i].Estimate
+		c := &claims[i]
+		if len(c.account.windows) == 0 {
+			c.account = s.account(&c.Counter)
 		}
-		w.Used += claims[i].Actual
+		w := c.open(now)
+		if w.Ends == c.State.Ends {
+			w.Reserved -= c.Estimate
+		}
+		w.Used += c.Actual
 		w.changed = true
 	}
 	return nil
@@ -114,11 +151,13 @@ func (m *Memory) each(now time.Time, visit func(Counter, *window)) {
 	for i := range m.shards {
 		s := &m.shards[i]
 		s.Lock()
-		for c, w := range s.windows {
-			if w.Ends <= now.UnixMilli() {
-				delete(s.windows, c)
-			} else {
-				visit(c, w)
+		for key, a := range s.accounts {
+			if a.windows = slices.DeleteFunc(a.windows, func(w window) bool { return w.Ends <= now.UnixMilli() }); len(a.windows) == 0 {
+				delete(s.accounts, key)
+			}
+			for j := range a.windows {
+				w := &a.windows[j]
+				visit(Counter{Namespace: key.namespace, Policy: key.policy, Unit: w.unit, Window: w.length, Subject: key.subject}, w)
 			}
 		}
 		s.Unlock()

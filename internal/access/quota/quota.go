@@ -46,6 +46,9 @@ type Claim struct {
 	Estimate, Actual int64
 	// State is filled in by Reserve.
 	State State
+
+	// account is where Memory keeps the counter.
+	account *account
 }
 
 // Left is what remains of the limit.

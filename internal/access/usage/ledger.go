@@ -30,7 +30,7 @@ type Ledger struct {
 
 type ledgerShard struct {
 	sync.Mutex
-	pending map[entry]Totals
+	pending map[entry]*Totals
 }
 
 // entry has the day as a number, which is cheaper to get than its text.
@@ -51,9 +51,14 @@ func (l *Ledger) Add(at time.Time, s Subject, t Totals) {
 	shard.Lock()
 	defer shard.Unlock()
 	if shard.pending == nil {
-		shard.pending = map[entry]Totals{}
+		shard.pending = map[entry]*Totals{}
 	}
-	shard.pending[e] = shard.pending[e].Plus(t)
+	sum := shard.pending[e]
+	if sum == nil {
+		sum = &Totals{}
+		shard.pending[e] = sum
+	}
+	*sum = sum.Plus(t)
 }
 
 // Pending returns the number of records that the next flush writes.
@@ -99,7 +104,7 @@ func (l *Ledger) take() []Record {
 		shard.pending = nil
 		shard.Unlock()
 		for e, totals := range pending {
-			records = append(records, Record{Subject{Day(time.Unix(e.day*secondsADay, 0)), e.namespace, e.model, e.user, e.key}, totals})
+			records = append(records, Record{Subject{Day(time.Unix(e.day*secondsADay, 0)), e.namespace, e.model, e.user, e.key}, *totals})
 		}
 	}
 	return records
