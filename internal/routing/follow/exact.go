@@ -102,10 +102,10 @@ func (f *followed) tokenize(ctx context.Context, q Query) ([]uint32, error) {
 		path = "/tokenize"
 	}
 	status, reply, err := f.Fetch(ctx, http.MethodPost, path, body)
-	switch missing := status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented; {
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", path, err)
-	case missing && path != "/tokenize":
+	case notServed(status) && path != "/tokenize":
 		f.noRender.Store(true)
 		return f.tokenize(ctx, q)
 	case status == http.StatusBadRequest || status == http.StatusUnprocessableEntity:
@@ -114,6 +114,11 @@ func (f *followed) tokenize(ctx context.Context, q Query) ([]uint32, error) {
 		return nil, fmt.Errorf("%s answered %d", path, status)
 	}
 	return parseTokens(reply)
+}
+
+// notServed includes 403, which is how vLLM answers on a route that its flags have not turned on.
+func notServed(status int) bool {
+	return status == http.StatusNotFound || status == http.StatusMethodNotAllowed || status == http.StatusNotImplemented || status == http.StatusForbidden
 }
 
 type rendered struct {
