@@ -4,11 +4,11 @@ import "time"
 
 // Duration is a length of time such as 90s, 10m or 1h30m.
 //
-// It is a string whose pattern admits only what time.ParseDuration reads, so that no stored object can fail to decode
-// and a value is shown as it was written.
+// It is a string, so that no stored object can fail to decode and a value is shown as it was written. Its rule admits
+// only what time.ParseDuration reads.
 //
 // +kubebuilder:validation:MaxLength=32
-// +kubebuilder:validation:Pattern=`^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$`
+// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')",message="give a duration in ms, s, m or h, such as 90s or 1h30m; a day is 24h"
 type Duration string
 
 // NewDuration returns d in the API's form, to the millisecond.

@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
-// +kubebuilder:resource:categories=recua
+// +kubebuilder:resource:categories=recua,shortName=rmodel
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=.status.phase
 // +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=.status.readyReplicas
 // +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=.status.desiredReplicas
@@ -30,23 +30,6 @@ type Model struct {
 	// +optional
 	Status ModelStatus `json:"status,omitzero"`
 }
-
-// Annotations of a Model that steer its rollouts. Operations set them, and so may you.
-const (
-	// AnnotationRestart replaces every Replica that was made under another value. Removing it replaces none.
-	AnnotationRestart = "recua.dev/restart"
-	// AnnotationReplace replaces the Replica that it names.
-	AnnotationReplace = "recua.dev/replace"
-	// AnnotationCanary takes the place of rollout.canaryPercent until the rollout is promoted or rolled back.
-	AnnotationCanary = "recua.dev/canary-percent"
-	// AnnotationPromoted is the hash of a revision that is not held as a canary.
-	AnnotationPromoted = "recua.dev/promoted"
-	// AnnotationOperation is the UID of the last Operation that was applied, and is written with its change.
-	AnnotationOperation = "recua.dev/operation"
-)
-
-// ModelFinalizer keeps a Model until its termination policy has been carried out.
-const ModelFinalizer = "recua.dev/controller"
 
 // ModelList is a list of Models.
 //
@@ -71,14 +54,15 @@ type ModelSpec struct {
 	// +kubebuilder:validation:items:MaxLength=253
 	Presets []string `json:"presets,omitempty"`
 	// Replicas is the number of whole copies of the model; with prefill, of the decode role. With autoscaling it
-	// is only the number to start from.
+	// is only the number to start from. Default: 1.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=4096
 	Replicas *int32 `json:"replicas,omitempty"`
-	// Stopped frees all compute, and keeps the spec, claims and keys.
+	// Stopped frees all compute, and keeps the spec, claims and keys. Default: false.
 	Stopped bool `json:"stopped,omitempty"`
-	// TerminationPolicy says what deleting the Model does. Default: Delete.
+	// TerminationPolicy says what deleting the Model does. DoNotTerminate refuses it, Halt keeps the claims, Delete
+	// removes them, and WipeOut also removes cached weights that no other Model uses. Default: Delete.
 	TerminationPolicy TerminationPolicy `json:"terminationPolicy,omitempty"`
 }
 
@@ -90,12 +74,16 @@ type ModelSpec struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.external) || !(has(self.prefill) || has(self.autoscaling) || has(self.adapters) || has(self.ray) || has(self.storage))",message="Recua does not run an external Model, so it cannot have prefill, autoscaling, adapters, ray or storage"
 type Settings struct {
 	// Source is where the weights are: hf://org/repo[@revision][/file], s3://bucket/path, oci://registry/image,
-	// https://host/file, pvc://claim/path or file:///path.
+	// https://host/file, pvc://claim/path or file:///path. Default: none, which suits only external Models and the
+	// engines sim, custom and none.
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(hf|s3|oci|https?|pvc|file)://.+')",message="unknown scheme; start the source with hf://, s3://, oci://, https://, pvc:// or file://"
 	Source string `json:"source,omitempty"`
 	// SourceSecret names a Secret in this namespace whose keys are given to the downloader as variables, such as
 	// HF_TOKEN, AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL. Under recua up it is a folder in $RECUA_HOME/secrets/NAMESPACE.
+	// Default: none.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	SourceSecret string `json:"sourceSecret,omitempty"`
 	// ServedName is what clients send as "model". It may hold slashes. Default: the Model's name.
 	// +kubebuilder:validation:MaxLength=253
@@ -110,7 +98,7 @@ type Settings struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1024
 	Adapters []Adapter `json:"adapters,omitempty"`
-	// Autoscaling lets demand set the number of replicas.
+	// Autoscaling lets demand set the number of replicas, in place of spec.replicas.
 	Autoscaling *Autoscaling `json:"autoscaling,omitempty"`
 	// Routing says how requests are spread over replicas.
 	Routing Routing `json:"routing,omitzero"`
@@ -120,7 +108,8 @@ type Settings struct {
 	Expose *Expose `json:"expose,omitempty"`
 	// External names servers that Recua routes to but does not run, in place of source and engine.
 	External *External `json:"external,omitempty"`
-	// Auth set to None lets anyone call this Model, also on a gateway that requires keys. Default: Required.
+	// Auth set to None lets anyone call this Model, also on a gateway that requires keys. Required leaves it to the
+	// gateway, so one that runs with --auth none still asks for no key. Default: Required.
 	Auth AuthMode `json:"auth,omitempty"`
 	// Price is what recua usage charges for this Model.
 	Price *Price `json:"price,omitempty"`
@@ -162,7 +151,8 @@ type Prefill struct {
 
 	Workload `json:",inline"`
 
-	// Autoscaling lets prefill pressure set the number of prefill replicas.
+	// Autoscaling lets prefill pressure set the number of prefill replicas. One stays while decode has any, whatever
+	// min and idleAfter say.
 	Autoscaling *Autoscaling `json:"autoscaling,omitempty"`
 }
 
@@ -225,9 +215,11 @@ const (
 
 // Routing says how requests are spread over replicas.
 type Routing struct {
-	// Policy picks the replica. Default: CacheAware.
+	// Policy picks the replica. CacheAware weighs cached prefixes against load, LeastLoad looks at load alone, and
+	// RoundRobin takes turns. Default: CacheAware.
 	Policy RoutingPolicy `json:"policy,omitempty"`
 	// Precise follows the engines' KV events in place of estimating their caches. Changing it rolls the replicas.
+	// Default: false.
 	Precise *bool `json:"precise,omitempty"`
 	// Timeout bounds a whole request, its stream included; 0s means no bound. Default: 10m.
 	Timeout *Duration `json:"timeout,omitempty"`
@@ -258,7 +250,8 @@ type Rollout struct {
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// DrainTimeout is how long a replica may take to finish its requests before it is stopped. Default: 10m.
 	DrainTimeout *Duration `json:"drainTimeout,omitempty"`
-	// CanaryPercent holds each new revision at this share of the traffic until recua promote or a rollback.
+	// CanaryPercent holds each new revision at this share of the traffic until recua promote or a rollback. With 0
+	// it runs and gets no request. Default: revisions are not held.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100
 	CanaryPercent *int32 `json:"canaryPercent,omitempty"`
@@ -272,16 +265,24 @@ type Expose struct {
 	Gateways []GatewayRef `json:"gateways,omitempty"`
 	// Routes names your own HTTPRoutes in this namespace, whose state and URLs status then shows.
 	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=253
+	// +kubebuilder:validation:items:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Routes []string `json:"routes,omitempty"`
 }
 
 // GatewayRef names a Gateway, or one of its listeners.
 type GatewayRef struct {
 	// Name of the Gateway.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 	// Namespace of the Gateway. Default: the Model's.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace,omitempty"`
 	// SectionName is the listener. Default: all that accept the route.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	SectionName string `json:"sectionName,omitempty"`
 }
 
@@ -294,6 +295,7 @@ type External struct {
 	// +kubebuilder:validation:items:Pattern=`^https?://[^/]+`
 	URLs []string `json:"urls"`
 	// Model is the name that the servers know the model by. Default: the served name.
+	// +kubebuilder:validation:MaxLength=2048
 	Model string `json:"model,omitempty"`
 	// Credential is the provider's API key.
 	Credential *SecretKey `json:"credential,omitempty"`
@@ -302,17 +304,21 @@ type External struct {
 // SecretKey names one value of a Secret in the Model's namespace.
 type SecretKey struct {
 	// Name of the Secret.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
 	// Key within the Secret. Default: api-key.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[-._a-zA-Z0-9]+$`
 	Key string `json:"key,omitempty"`
 }
 
 // Price is the cost of a million tokens, in any one currency.
 type Price struct {
-	// Input is the price of a million prompt tokens.
+	// Input is the price of a million prompt tokens, such as "0.15". Default: 0.
 	Input *resource.Quantity `json:"input,omitempty"`
 	// CachedInput is the price of a million prompt tokens read from the cache. Default: input.
 	CachedInput *resource.Quantity `json:"cachedInput,omitempty"`
-	// Output is the price of a million generated tokens.
+	// Output is the price of a million generated tokens. Default: 0.
 	Output *resource.Quantity `json:"output,omitempty"`
 }

@@ -19,34 +19,6 @@ const (
 	ModelDeleting ModelPhase = "Deleting"
 )
 
-// The conditions of a Model.
-const (
-	// ConditionReady is true while the Model answers requests, or will wake for one.
-	ConditionReady = "Ready"
-	// ConditionAccepted is true when the spec, merged with its Presets, can be run.
-	ConditionAccepted = "Accepted"
-	// ConditionUpToDate is true when exactly the wanted replicas exist, all ready and of the wanted revision.
-	ConditionUpToDate = "UpToDate"
-	// ConditionNameUnique is false while another Model of the namespace has the same served name.
-	ConditionNameUnique = "NameUnique"
-	// ConditionAdaptersReady is true when every ready replica holds every adapter.
-	ConditionAdaptersReady = "AdaptersReady"
-	// ConditionExposed is true when the gateways have accepted the Model's routes.
-	ConditionExposed = "Exposed"
-	// ConditionPreciseRouting is false while routing has fallen back from KV events to the estimate.
-	ConditionPreciseRouting = "PreciseRouting"
-)
-
-// Reasons for which UpToDate is false and waiting may not help.
-const (
-	// ReasonRolloutFailed means that a new replica does not start. Those that it should replace keep serving.
-	ReasonRolloutFailed = "RolloutFailed"
-	// ReasonReplicaFailed means that a replica has failed and is being started again.
-	ReasonReplicaFailed = "ReplicaFailed"
-	// ReasonNotAccepted means that the last accepted spec is still in force.
-	ReasonNotAccepted = "NotAccepted"
-)
-
 // ModelStatus is what Recua last observed of a Model.
 type ModelStatus struct {
 	// ObservedGeneration is the generation of the spec that this status describes.
@@ -78,7 +50,8 @@ type ModelStatus struct {
 	URLs []string `json:"urls,omitempty"`
 	// Serving is what gateways act on. It stays as it was while the spec is not accepted.
 	Serving *Serving `json:"serving,omitempty"`
-	// Conditions are Ready and its parts.
+	// Conditions are Ready, Accepted, UpToDate and NameUnique; and AdaptersReady, Exposed, PreciseRouting and
+	// StorageSized while the Model uses that feature.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

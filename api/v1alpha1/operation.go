@@ -10,13 +10,14 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
-// +kubebuilder:resource:categories=recua,shortName=ops
+// +kubebuilder:resource:categories=recua,shortName=rop
 // +kubebuilder:printcolumn:name="Model",type=string,JSONPath=.spec.model
 // +kubebuilder:printcolumn:name="Type",type=string,JSONPath=.spec.type
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=.status.phase
 // +kubebuilder:printcolumn:name="Progress",type=string,JSONPath=.status.progress
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=.metadata.creationTimestamp
 // +kubebuilder:printcolumn:name="Waiting for",type=string,JSONPath=.status.waitingFor,priority=1
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=.status.message,priority=1
 type Operation struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
@@ -77,20 +78,23 @@ type OperationSpec struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Model string `json:"model"`
-	// Type is the kind of change.
+	// Type is the kind of change. Restart, Stop, Start and Promote take no payload; each other type takes the field of
+	// its own name.
 	Type OperationType `json:"type"`
-	// Role set to prefill aims a Scale, Resize, ExpandVolume or Reconfigure at the prefill role.
+	// Role set to prefill aims a Scale, Resize, ExpandVolume or Reconfigure at the prefill role. Default: the role
+	// that spec.replicas counts.
 	Role Role `json:"role,omitempty"`
 
 	OperationPayload `json:",inline"`
 
-	// Deadline is how long the operation may run before it fails. Default: 30m.
+	// Deadline is how long the operation may run before it fails, counted from when it leaves the queue. Default: 30m.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1s')",message="deadline must be at least 1s; every operation has one"
 	Deadline *Duration `json:"deadline,omitempty"`
 	// TTL is how long the operation is kept once it has ended. Default: 168h.
 	TTL *Duration `json:"ttl,omitempty"`
-	// Force ends the Model's earlier operations, without undoing them, and runs at once.
+	// Force ends the Model's earlier operations, without undoing them, and runs at once. Default: false.
 	Force bool `json:"force,omitempty"`
-	// Cancel ends the operation and undoes its change to the spec. It cannot be unset.
+	// Cancel ends the operation and undoes its change to the spec. It cannot be unset. Default: false.
 	Cancel bool `json:"cancel,omitempty"`
 }
 
@@ -114,20 +118,27 @@ type OperationPayload struct {
 
 // Scale changes the number of copies, the size of each, or the autoscaler's bounds.
 // +kubebuilder:validation:MinProperties=1
+// +kubebuilder:validation:XValidation:rule="!has(self.min) || !has(self.max) || self.min <= self.max",message="min must not exceed max"
 type Scale struct {
-	// Replicas is the new number of copies.
+	// Replicas is the new number of copies. Default: unchanged.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Replicas *int32 `json:"replicas,omitempty"`
-	// Nodes is the new number of nodes in each copy.
+	// Nodes is the new number of nodes in each copy. Default: unchanged.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1024
 	Nodes *int32 `json:"nodes,omitempty"`
-	// AddNodes changes the number of nodes in each copy by this much; negative removes.
+	// AddNodes changes the number of nodes in each copy by this much; negative removes. Default: 0.
+	// +kubebuilder:validation:Minimum=-1023
+	// +kubebuilder:validation:Maximum=1023
 	AddNodes *int32 `json:"addNodes,omitempty"`
-	// Min is the autoscaler's new lower bound.
+	// Min is the autoscaler's new lower bound. Default: unchanged.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Min *int32 `json:"min,omitempty"`
-	// Max is the autoscaler's new upper bound.
+	// Max is the autoscaler's new upper bound. Default: unchanged.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=4096
 	Max *int32 `json:"max,omitempty"`
 }
 
@@ -140,11 +151,13 @@ type ExpandVolume struct {
 // Upgrade changes the engine's image, the weights, or both.
 // +kubebuilder:validation:MinProperties=1
 type Upgrade struct {
-	// Image is the new engine image.
+	// Image is the new engine image. Default: unchanged.
 	Image string `json:"image,omitempty"`
-	// Source is the new source of weights.
+	// Source is the new source of weights. Default: unchanged.
+	// +kubebuilder:validation:MaxLength=2048
 	Source string `json:"source,omitempty"`
-	// CanaryPercent holds the new revision at this share of the traffic until a Promote or a Rollback.
+	// CanaryPercent holds the new revision at this share of the traffic until a Promote or a Rollback. Default: the
+	// Model's rollout.canaryPercent.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	CanaryPercent *int32 `json:"canaryPercent,omitempty"`
@@ -163,7 +176,8 @@ type Reconfigure struct {
 
 // Rollback returns to an earlier revision.
 type Rollback struct {
-	// To is the revision's number. Default: the one before the present.
+	// To is the revision's number. Default: the last that was rolled out in full or, if that is the present one, the
+	// one before.
 	// +kubebuilder:validation:Minimum=1
 	To *int64 `json:"to,omitempty"`
 }
@@ -171,6 +185,8 @@ type Rollback struct {
 // ReplaceReplica replaces one Replica with a new one.
 type ReplaceReplica struct {
 	// Name of the Replica.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
 }
 

@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // Preset holds settings that Models share. One in recua-system serves every namespace.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=recua
+// +kubebuilder:resource:categories=recua,shortName=rpreset
 // +kubebuilder:printcolumn:name="Engine",type=string,JSONPath=.spec.engine.type
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=.metadata.creationTimestamp
 type Preset struct {

@@ -30,17 +30,3 @@ func AddToScheme(s *runtime.Scheme) error {
 
 // SystemNamespace holds Recua's own pods and the Presets that every namespace may use.
 const SystemNamespace = "recua-system"
-
-// Labels that Recua puts on the objects it makes.
-const (
-	// LabelModel is the Model's name.
-	LabelModel = "recua.dev/model"
-	// LabelRole is the Replica's role.
-	LabelRole = "recua.dev/role"
-	// LabelRevision is the hash of the revision.
-	LabelRevision = "recua.dev/revision"
-	// LabelReplica is the Replica's name, on its pods.
-	LabelReplica = "recua.dev/replica"
-	// LabelMember is the member's name within its Replica, on its pod.
-	LabelMember = "recua.dev/member"
-)

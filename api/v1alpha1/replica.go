@@ -7,13 +7,14 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
-// +kubebuilder:resource:categories=recua
+// +kubebuilder:resource:categories=recua,shortName=rreplica
 // +kubebuilder:printcolumn:name="Model",type=string,JSONPath=.spec.model
 // +kubebuilder:printcolumn:name="Role",type=string,JSONPath=.spec.role
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=.status.phase
 // +kubebuilder:printcolumn:name="Restarts",type=integer,JSONPath=.status.restarts
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=.metadata.creationTimestamp
 // +kubebuilder:printcolumn:name="Revision",type=string,JSONPath=.spec.revision,priority=1
+// +kubebuilder:printcolumn:name="Node",type=string,JSONPath=.status.members[0].node,priority=1
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=.status.message,priority=1
 type Replica struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -34,9 +35,6 @@ type ReplicaList struct {
 	metav1.ListMeta `json:"metadata,omitempty"`
 	Items           []Replica `json:"items"`
 }
-
-// ReplicaFinalizer is set by the controller on a new Replica, and removed by the runtime once nothing of it runs.
-const ReplicaFinalizer = "recua.dev/runtime"
 
 // Role is the part that a Replica plays.
 // +kubebuilder:validation:Enum=serve;prefill;decode
@@ -95,8 +93,13 @@ const (
 	ReplicaFailed ReplicaPhase = "Failed"
 )
 
-// ReasonNoRoom is why a Replica is Pending on a machine whose GPUs or memory budget are taken.
-const ReasonNoRoom = "NoRoom"
+// Reasons for which a Replica is Pending until others make way. Runtimes and launchers give many more, for people.
+const (
+	// ReasonNoRoom means that the machine's GPUs or memory budget are taken.
+	ReasonNoRoom = "NoRoom"
+	// ReasonUnschedulable means that no node fits.
+	ReasonUnschedulable = "Unschedulable"
+)
 
 // ReplicaStatus is what the runtime last observed of a Replica.
 type ReplicaStatus struct {

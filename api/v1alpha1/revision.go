@@ -5,7 +5,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // Revision records one version of a Model's workload, so that it can be run again. Only the controller writes it.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:categories=recua
+// +kubebuilder:resource:categories=recua,shortName=rrevision
 // +kubebuilder:printcolumn:name="Model",type=string,JSONPath=.spec.model
 // +kubebuilder:printcolumn:name="Number",type=integer,JSONPath=.spec.number
 // +kubebuilder:printcolumn:name="Change",type=string,JSONPath=.spec.change

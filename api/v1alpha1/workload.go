@@ -52,8 +52,8 @@ const (
 
 // Engine is the server that runs the model.
 type Engine struct {
-	// Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-	// and resources.
+	// Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+	// cluster. Default: chosen from the weights and resources.
 	Type EngineType `json:"type,omitempty"`
 	// Args are added after Recua's own arguments. They replace a Preset's.
 	Args []string `json:"args,omitempty"`
@@ -75,14 +75,17 @@ type Engine struct {
 type Parallelism struct {
 	// Tensor is the number of GPUs that share each layer. Default: all that pipeline and data leave.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8192
 	Tensor *int32 `json:"tensor,omitempty"`
 	// Pipeline is the number of stages that the layers are divided into. Default: 1.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8192
 	Pipeline *int32 `json:"pipeline,omitempty"`
 	// Data is the number of data-parallel ranks. Default: 1.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8192
 	Data *int32 `json:"data,omitempty"`
-	// Expert spreads the experts of a mixture over the ranks.
+	// Expert spreads the experts of a mixture over the ranks. Default: false.
 	Expert *bool `json:"expert,omitempty"`
 }
 
@@ -101,7 +104,7 @@ type Ray struct {
 	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
 	// JoinTimeout is how long a worker waits for the head, and the head for the fixed nodes. Default: 10m.
 	JoinTimeout *Duration `json:"joinTimeout,omitempty"`
-	// Service opens the head's dashboard and client ports behind a Service. Kubernetes only.
+	// Service opens the head's dashboard and client ports behind a Service. Kubernetes only. Default: false.
 	Service *bool `json:"service,omitempty"`
 }
 
@@ -114,9 +117,11 @@ type RayWorkerGroup struct {
 	Name string `json:"name"`
 	// Min is the fewest workers. Default: 0.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Min int32 `json:"min,omitempty"`
 	// Max is the most workers.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=4096
 	Max int32 `json:"max"`
 	// Resources are those of each worker.
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
@@ -124,7 +129,7 @@ type RayWorkerGroup struct {
 	CustomResources map[string]resource.Quantity `json:"customResources,omitempty"`
 	// StartParams are flags of ray start, without the dashes. They win over derived ones.
 	StartParams map[string]string `json:"startParams,omitempty"`
-	// IdleTimeout replaces the cluster's for this group.
+	// IdleTimeout is how long a worker of this group may be idle before it is removed. Default: ray.idleTimeout.
 	IdleTimeout *Duration `json:"idleTimeout,omitempty"`
 	// PodTemplate takes the place of the Model's for these workers. Kubernetes only.
 	// +kubebuilder:pruning:PreserveUnknownFields
@@ -133,9 +138,12 @@ type RayWorkerGroup struct {
 
 // Storage is a claim for weights.
 type Storage struct {
-	// Size of each claim. It can grow but not shrink, and changing it rolls nothing.
+	// Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+	// Default: none, so the Model or a Preset must give it.
 	Size *resource.Quantity `json:"size,omitempty"`
 	// ClassName is the StorageClass. Default: the cluster's.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	ClassName string `json:"className,omitempty"`
 	// AccessMode ReadWriteOnce gives each replica a claim; ReadWriteMany shares one, filled once. Default: ReadWriteOnce.
 	// +kubebuilder:validation:Enum=ReadWriteOnce;ReadWriteMany
@@ -156,6 +164,8 @@ const (
 type Gang struct {
 	// Scheduler that admits the group.
 	Scheduler GangScheduler `json:"scheduler"`
-	// Queue is Kueue's LocalQueue or Volcano's Queue.
+	// Queue is Kueue's LocalQueue or Volcano's Queue. Default: default.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	Queue string `json:"queue,omitempty"`
 }

@@ -186,10 +186,10 @@ func (s *Service) Admit(ctx context.Context, caller *Caller, model Target, estim
 // salt is keyed, so that nobody can send another tenant's.
 func (s *Service) salt(p *policy, caller *Caller) string {
 	var scope string
-	switch v1alpha1.Scope(p.spec.IsolateCache) {
-	case v1alpha1.PerUser:
+	switch p.spec.IsolateCache {
+	case v1alpha1.IsolateUser:
 		scope = caller.asUser
-	case v1alpha1.PerPolicy:
+	case v1alpha1.IsolatePolicy:
 		scope = "policy:" + p.name
 	default:
 		return ""

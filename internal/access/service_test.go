@@ -92,7 +92,7 @@ func TestThePolicyOfHighestPrecedenceThenFirstNameCounts(t *testing.T) {
 }
 
 func TestCacheSaltsKeepUsersApart(t *testing.T) {
-	salt := func(scope, user string) string {
+	salt := func(scope v1alpha1.CacheIsolation, user string) string {
 		s, _ := newService(t, Options{SaltKey: "secret"})
 		policy := groupPolicy("free", "students")
 		policy.Spec.IsolateCache = scope

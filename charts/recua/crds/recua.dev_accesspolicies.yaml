@@ -13,6 +13,8 @@ spec:
     kind: AccessPolicy
     listKind: AccessPolicyList
     plural: accesspolicies
+    shortNames:
+    - rpolicy
     singular: accesspolicy
   scope: Namespaced
   versions:
@@ -26,6 +28,10 @@ spec:
     - jsonPath: .spec.subjects.groups
       name: Groups
       type: string
+    - jsonPath: .spec.precedence
+      name: Precedence
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -58,7 +64,7 @@ spec:
               isolateCache:
                 description: |-
                   IsolateCache has the gateway set cache_salt, so that users, or the subjects of this policy, share no cached
-                  prefix with anyone else.
+                  prefix with anyone else. Default: all callers share the cache.
                 enum:
                 - User
                 - Policy
@@ -70,29 +76,33 @@ spec:
                   description: Limit bounds use within a window of time.
                   properties:
                     inputTokens:
-                      description: InputTokens bounds prompt tokens.
+                      description: 'InputTokens bounds prompt tokens. Default: no
+                        bound.'
                       format: int64
                       minimum: 1
                       type: integer
                     outputTokens:
-                      description: OutputTokens bounds generated tokens.
+                      description: 'OutputTokens bounds generated tokens. Default:
+                        no bound.'
                       format: int64
                       minimum: 1
                       type: integer
                     per:
-                      description: 'Per says who shares a counter. Default: User.'
+                      description: 'Per says who shares a counter: each key, each
+                        user, or all the policy''s subjects. Default: User.'
                       enum:
                       - Key
                       - User
                       - Policy
                       type: string
                     requests:
-                      description: Requests bounds requests.
+                      description: 'Requests bounds requests. Default: no bound.'
                       format: int64
                       minimum: 1
                       type: integer
                     tokens:
-                      description: Tokens bounds input and output tokens together.
+                      description: 'Tokens bounds input and output tokens together.
+                        Default: no bound.'
                       format: int64
                       minimum: 1
                       type: integer
@@ -100,8 +110,11 @@ spec:
                       description: Window is the time after which the count starts
                         again, such as 1m or 24h.
                       maxLength: 32
-                      pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                       type: string
+                      x-kubernetes-validations:
+                      - message: give a duration in ms, s, m or h, such as 90s or
+                          1h30m; a day is 24h
+                        rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   required:
                   - window
                   type: object
@@ -117,7 +130,13 @@ spec:
                 description: Models are names of Models in this namespace; "*" is
                   all of them.
                 items:
+                  maxLength: 63
                   type: string
+                  x-kubernetes-validations:
+                  - message: give a Model's metadata.name, or * alone for all; served
+                      names and patterns match nothing
+                    rule: self.matches('^([*]|[a-z0-9]([-.a-z0-9]*[a-z0-9])?)$')
+                maxItems: 4096
                 minItems: 1
                 type: array
               precedence:

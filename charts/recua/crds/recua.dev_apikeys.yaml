@@ -13,6 +13,8 @@ spec:
     kind: APIKey
     listKind: APIKeyList
     plural: apikeys
+    shortNames:
+    - rkey
     singular: apikey
   scope: Namespaced
   versions:

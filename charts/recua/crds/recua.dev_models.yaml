@@ -13,6 +13,8 @@ spec:
     kind: Model
     listKind: ModelList
     plural: models
+    shortNames:
+    - rmodel
     singular: model
   scope: Namespaced
   versions:
@@ -101,21 +103,26 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               auth:
-                description: 'Auth set to None lets anyone call this Model, also on
-                  a gateway that requires keys. Default: Required.'
+                description: |-
+                  Auth set to None lets anyone call this Model, also on a gateway that requires keys. Required leaves it to the
+                  gateway, so one that runs with --auth none still asks for no key. Default: Required.
                 enum:
                 - Required
                 - None
                 type: string
               autoscaling:
-                description: Autoscaling lets demand set the number of replicas.
+                description: Autoscaling lets demand set the number of replicas, in
+                  place of spec.replicas.
                 properties:
                   idleAfter:
                     description: 'IdleAfter is how long a Model with min 0 keeps its
                       last replica without a request. Default: 5m.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   max:
                     description: 'Max is the most replicas. Default: min, and at least
                       1.'
@@ -134,8 +141,11 @@ spec:
                     description: 'ScaleDownAfter is how long demand must stay low
                       before a replica is removed. Default: 5m, or idleAfter if shorter.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   targetConcurrency:
                     description: |-
                       TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -338,8 +348,8 @@ spec:
                     type: string
                   type:
                     description: |-
-                      Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                      and resources.
+                      Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                      cluster. Default: chosen from the weights and resources.
                     enum:
                     - vllm
                     - sglang
@@ -361,13 +371,19 @@ spec:
                       properties:
                         name:
                           description: Name of the Gateway.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         namespace:
                           description: 'Namespace of the Gateway. Default: the Model''s.'
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         sectionName:
                           description: 'SectionName is the listener. Default: all
                             that accept the route.'
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                       required:
                       - name
@@ -378,6 +394,8 @@ spec:
                     description: Routes names your own HTTPRoutes in this namespace,
                       whose state and URLs status then shows.
                     items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     maxItems: 32
                     type: array
@@ -395,9 +413,13 @@ spec:
                     properties:
                       key:
                         description: 'Key within the Secret. Default: api-key.'
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
                         description: Name of the Secret.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                     required:
                     - name
@@ -405,6 +427,7 @@ spec:
                   model:
                     description: 'Model is the name that the servers know the model
                       by. Default: the served name.'
+                    maxLength: 2048
                     type: string
                   urls:
                     description: URLs are the servers' base addresses, such as http://host:8000.
@@ -423,7 +446,10 @@ spec:
                   or none. Kubernetes only.
                 properties:
                   queue:
-                    description: Queue is Kueue's LocalQueue or Volcano's Queue.
+                    description: 'Queue is Kueue''s LocalQueue or Volcano''s Queue.
+                      Default: default.'
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   scheduler:
                     description: Scheduler that admits the group.
@@ -448,22 +474,25 @@ spec:
                     description: 'Data is the number of data-parallel ranks. Default:
                       1.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                   expert:
-                    description: Expert spreads the experts of a mixture over the
-                      ranks.
+                    description: 'Expert spreads the experts of a mixture over the
+                      ranks. Default: false.'
                     type: boolean
                   pipeline:
                     description: 'Pipeline is the number of stages that the layers
                       are divided into. Default: 1.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                   tensor:
                     description: 'Tensor is the number of GPUs that share each layer.
                       Default: all that pipeline and data leave.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                 type: object
@@ -477,15 +506,19 @@ spec:
                   above then describe the decode role.
                 properties:
                   autoscaling:
-                    description: Autoscaling lets prefill pressure set the number
-                      of prefill replicas.
+                    description: |-
+                      Autoscaling lets prefill pressure set the number of prefill replicas. One stays while decode has any, whatever
+                      min and idleAfter say.
                     properties:
                       idleAfter:
                         description: 'IdleAfter is how long a Model with min 0 keeps
                           its last replica without a request. Default: 5m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       max:
                         description: 'Max is the most replicas. Default: min, and
                           at least 1.'
@@ -505,8 +538,11 @@ spec:
                           low before a replica is removed. Default: 5m, or idleAfter
                           if shorter.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       targetConcurrency:
                         description: |-
                           TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -709,8 +745,8 @@ spec:
                         type: string
                       type:
                         description: |-
-                          Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                          and resources.
+                          Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                          cluster. Default: chosen from the weights and resources.
                         enum:
                         - vllm
                         - sglang
@@ -726,7 +762,10 @@ spec:
                       or none. Kubernetes only.
                     properties:
                       queue:
-                        description: Queue is Kueue's LocalQueue or Volcano's Queue.
+                        description: 'Queue is Kueue''s LocalQueue or Volcano''s Queue.
+                          Default: default.'
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       scheduler:
                         description: Scheduler that admits the group.
@@ -752,22 +791,25 @@ spec:
                         description: 'Data is the number of data-parallel ranks. Default:
                           1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       expert:
-                        description: Expert spreads the experts of a mixture over
-                          the ranks.
+                        description: 'Expert spreads the experts of a mixture over
+                          the ranks. Default: false.'
                         type: boolean
                       pipeline:
                         description: 'Pipeline is the number of stages that the layers
                           are divided into. Default: 1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       tensor:
                         description: 'Tensor is the number of GPUs that share each
                           layer. Default: all that pipeline and data leave.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                     type: object
@@ -794,17 +836,23 @@ spec:
                         description: 'IdleTimeout is how long a worker may be idle
                           before it is removed. Default: 60s.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       joinTimeout:
                         description: 'JoinTimeout is how long a worker waits for the
                           head, and the head for the fixed nodes. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       service:
-                        description: Service opens the head's dashboard and client
-                          ports behind a Service. Kubernetes only.
+                        description: 'Service opens the head''s dashboard and client
+                          ports behind a Service. Kubernetes only. Default: false.'
                         type: boolean
                       startParams:
                         additionalProperties:
@@ -829,19 +877,24 @@ spec:
                                 each worker offers.
                               type: object
                             idleTimeout:
-                              description: IdleTimeout replaces the cluster's for
-                                this group.
+                              description: 'IdleTimeout is how long a worker of this
+                                group may be idle before it is removed. Default: ray.idleTimeout.'
                               maxLength: 32
-                              pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: give a duration in ms, s, m or h, such as
+                                  90s or 1h30m; a day is 24h
+                                rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                             max:
                               description: Max is the most workers.
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             min:
                               description: 'Min is the fewest workers. Default: 0.'
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             name:
@@ -1014,13 +1067,16 @@ spec:
                       className:
                         description: 'ClassName is the StorageClass. Default: the
                           cluster''s.'
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       size:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Size of each claim. It can grow but not shrink,
-                          and changing it rolls nothing.
+                        description: |-
+                          Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                          Default: none, so the Model or a Preset must give it.
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
@@ -1055,14 +1111,16 @@ spec:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: Input is the price of a million prompt tokens.
+                    description: 'Input is the price of a million prompt tokens, such
+                      as "0.15". Default: 0.'
                     pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   output:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: Output is the price of a million generated tokens.
+                    description: 'Output is the price of a million generated tokens.
+                      Default: 0.'
                     pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                 type: object
@@ -1083,17 +1141,23 @@ spec:
                     description: 'IdleTimeout is how long a worker may be idle before
                       it is removed. Default: 60s.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   joinTimeout:
                     description: 'JoinTimeout is how long a worker waits for the head,
                       and the head for the fixed nodes. Default: 10m.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   service:
-                    description: Service opens the head's dashboard and client ports
-                      behind a Service. Kubernetes only.
+                    description: 'Service opens the head''s dashboard and client ports
+                      behind a Service. Kubernetes only. Default: false.'
                     type: boolean
                   startParams:
                     additionalProperties:
@@ -1118,19 +1182,24 @@ spec:
                             each worker offers.
                           type: object
                         idleTimeout:
-                          description: IdleTimeout replaces the cluster's for this
-                            group.
+                          description: 'IdleTimeout is how long a worker of this group
+                            may be idle before it is removed. Default: ray.idleTimeout.'
                           maxLength: 32
-                          pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: give a duration in ms, s, m or h, such as 90s
+                              or 1h30m; a day is 24h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                         max:
                           description: Max is the most workers.
                           format: int32
+                          maximum: 4096
                           minimum: 0
                           type: integer
                         min:
                           description: 'Min is the fewest workers. Default: 0.'
                           format: int32
+                          maximum: 4096
                           minimum: 0
                           type: integer
                         name:
@@ -1226,7 +1295,7 @@ spec:
                 default: 1
                 description: |-
                   Replicas is the number of whole copies of the model; with prefill, of the decode role. With autoscaling it
-                  is only the number to start from.
+                  is only the number to start from. Default: 1.
                 format: int32
                 maximum: 4096
                 minimum: 0
@@ -1294,8 +1363,9 @@ spec:
                 description: Rollout says how replicas are replaced.
                 properties:
                   canaryPercent:
-                    description: CanaryPercent holds each new revision at this share
-                      of the traffic until recua promote or a rollback.
+                    description: |-
+                      CanaryPercent holds each new revision at this share of the traffic until recua promote or a rollback. With 0
+                      it runs and gets no request. Default: revisions are not held.
                     format: int32
                     maximum: 100
                     minimum: 0
@@ -1304,8 +1374,11 @@ spec:
                     description: 'DrainTimeout is how long a replica may take to finish
                       its requests before it is stopped. Default: 10m.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   maxSurge:
                     anyOf:
                     - type: integer
@@ -1353,15 +1426,18 @@ spec:
                     minimum: 0
                     type: integer
                   policy:
-                    description: 'Policy picks the replica. Default: CacheAware.'
+                    description: |-
+                      Policy picks the replica. CacheAware weighs cached prefixes against load, LeastLoad looks at load alone, and
+                      RoundRobin takes turns. Default: CacheAware.
                     enum:
                     - CacheAware
                     - LeastLoad
                     - RoundRobin
                     type: string
                   precise:
-                    description: Precise follows the engines' KV events in place of
-                      estimating their caches. Changing it rolls the replicas.
+                    description: |-
+                      Precise follows the engines' KV events in place of estimating their caches. Changing it rolls the replicas.
+                      Default: false.
                     type: boolean
                   priority:
                     description: 'Priority of requests whose AccessPolicy sets none.
@@ -1382,8 +1458,11 @@ spec:
                     description: 'Timeout bounds a whole request, its stream included;
                       0s means no bound. Default: 10m.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                 type: object
               servedName:
                 description: 'ServedName is what clients send as "model". It may hold
@@ -1393,7 +1472,8 @@ spec:
               source:
                 description: |-
                   Source is where the weights are: hf://org/repo[@revision][/file], s3://bucket/path, oci://registry/image,
-                  https://host/file, pvc://claim/path or file:///path.
+                  https://host/file, pvc://claim/path or file:///path. Default: none, which suits only external Models and the
+                  engines sim, custom and none.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -1404,10 +1484,13 @@ spec:
                 description: |-
                   SourceSecret names a Secret in this namespace whose keys are given to the downloader as variables, such as
                   HF_TOKEN, AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL. Under recua up it is a folder in $RECUA_HOME/secrets/NAMESPACE.
+                  Default: none.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               stopped:
-                description: Stopped frees all compute, and keeps the spec, claims
-                  and keys.
+                description: 'Stopped frees all compute, and keeps the spec, claims
+                  and keys. Default: false.'
                 type: boolean
               storage:
                 description: Storage gives the weights a claim that outlives pods.
@@ -1422,19 +1505,23 @@ spec:
                     type: string
                   className:
                     description: 'ClassName is the StorageClass. Default: the cluster''s.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   size:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: Size of each claim. It can grow but not shrink, and
-                      changing it rolls nothing.
+                    description: |-
+                      Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                      Default: none, so the Model or a Preset must give it.
                     pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                 type: object
               terminationPolicy:
-                description: 'TerminationPolicy says what deleting the Model does.
-                  Default: Delete.'
+                description: |-
+                  TerminationPolicy says what deleting the Model does. DoNotTerminate refuses it, Halt keeps the claims, Delete
+                  removes them, and WipeOut also removes cached weights that no other Model uses. Default: Delete.
                 enum:
                 - DoNotTerminate
                 - Halt
@@ -1467,7 +1554,9 @@ spec:
             description: Status is what Recua last observed.
             properties:
               conditions:
-                description: Conditions are Ready and its parts.
+                description: |-
+                  Conditions are Ready, Accepted, UpToDate and NameUnique; and AdaptersReady, Exposed, PreciseRouting and
+                  StorageSized while the Model uses that feature.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1729,14 +1818,20 @@ spec:
                           properties:
                             name:
                               description: Name of the Gateway.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
                               description: 'Namespace of the Gateway. Default: the
                                 Model''s.'
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             sectionName:
                               description: 'SectionName is the listener. Default:
                                 all that accept the route.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                           required:
                           - name
@@ -1747,6 +1842,8 @@ spec:
                         description: Routes names your own HTTPRoutes in this namespace,
                           whose state and URLs status then shows.
                         items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         maxItems: 32
                         type: array
@@ -1763,9 +1860,13 @@ spec:
                         properties:
                           key:
                             description: 'Key within the Secret. Default: api-key.'
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
                           name:
                             description: Name of the Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -1773,6 +1874,7 @@ spec:
                       model:
                         description: 'Model is the name that the servers know the
                           model by. Default: the served name.'
+                        maxLength: 2048
                         type: string
                       urls:
                         description: URLs are the servers' base addresses, such as
@@ -1805,14 +1907,16 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Input is the price of a million prompt tokens.
+                        description: 'Input is the price of a million prompt tokens,
+                          such as "0.15". Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                       output:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Output is the price of a million generated tokens.
+                        description: 'Output is the price of a million generated tokens.
+                          Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
@@ -1833,15 +1937,18 @@ spec:
                         minimum: 0
                         type: integer
                       policy:
-                        description: 'Policy picks the replica. Default: CacheAware.'
+                        description: |-
+                          Policy picks the replica. CacheAware weighs cached prefixes against load, LeastLoad looks at load alone, and
+                          RoundRobin takes turns. Default: CacheAware.
                         enum:
                         - CacheAware
                         - LeastLoad
                         - RoundRobin
                         type: string
                       precise:
-                        description: Precise follows the engines' KV events in place
-                          of estimating their caches. Changing it rolls the replicas.
+                        description: |-
+                          Precise follows the engines' KV events in place of estimating their caches. Changing it rolls the replicas.
+                          Default: false.
                         type: boolean
                       priority:
                         description: 'Priority of requests whose AccessPolicy sets
@@ -1862,8 +1969,11 @@ spec:
                         description: 'Timeout bounds a whole request, its stream included;
                           0s means no bound. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                     type: object
                   wakes:
                     description: Wakes is true when a request starts a Model that

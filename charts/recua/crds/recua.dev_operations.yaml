@@ -14,7 +14,7 @@ spec:
     listKind: OperationList
     plural: operations
     shortNames:
-    - ops
+    - rop
     singular: operation
   scope: Namespaced
   versions:
@@ -36,6 +36,10 @@ spec:
       type: date
     - jsonPath: .status.waitingFor
       name: Waiting for
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
       priority: 1
       type: string
     name: v1alpha1
@@ -65,15 +69,20 @@ spec:
             description: Spec is the change. It is immutable but for cancel.
             properties:
               cancel:
-                description: Cancel ends the operation and undoes its change to the
-                  spec. It cannot be unset.
+                description: 'Cancel ends the operation and undoes its change to the
+                  spec. It cannot be unset. Default: false.'
                 type: boolean
               deadline:
                 description: 'Deadline is how long the operation may run before it
-                  fails. Default: 30m.'
+                  fails, counted from when it leaves the queue. Default: 30m.'
                 maxLength: 32
-                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                 type: string
+                x-kubernetes-validations:
+                - message: deadline must be at least 1s; every operation has one
+                  rule: duration(self) >= duration('1s')
+                - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                    a day is 24h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
               expandVolume:
                 description: ExpandVolume is the payload of an ExpandVolume.
                 properties:
@@ -88,8 +97,8 @@ spec:
                 - size
                 type: object
               force:
-                description: Force ends the Model's earlier operations, without undoing
-                  them, and runs at once.
+                description: 'Force ends the Model''s earlier operations, without
+                  undoing them, and runs at once. Default: false.'
                 type: boolean
               model:
                 description: Model is the name of a Model in this namespace.
@@ -277,6 +286,8 @@ spec:
                 properties:
                   name:
                     description: Name of the Replica.
+                    maxLength: 63
+                    minLength: 1
                     type: string
                 required:
                 - name
@@ -342,8 +353,9 @@ spec:
                     type: object
                 type: object
               role:
-                description: Role set to prefill aims a Scale, Resize, ExpandVolume
-                  or Reconfigure at the prefill role.
+                description: |-
+                  Role set to prefill aims a Scale, Resize, ExpandVolume or Reconfigure at the prefill role. Default: the role
+                  that spec.replicas counts.
                 enum:
                 - serve
                 - prefill
@@ -353,8 +365,9 @@ spec:
                 description: Rollback is the optional payload of a Rollback.
                 properties:
                   to:
-                    description: 'To is the revision''s number. Default: the one before
-                      the present.'
+                    description: |-
+                      To is the revision's number. Default: the last that was rolled out in full or, if that is the present one, the
+                      one before.
                     format: int64
                     minimum: 1
                     type: integer
@@ -364,39 +377,56 @@ spec:
                 minProperties: 1
                 properties:
                   addNodes:
-                    description: AddNodes changes the number of nodes in each copy
-                      by this much; negative removes.
+                    description: 'AddNodes changes the number of nodes in each copy
+                      by this much; negative removes. Default: 0.'
                     format: int32
+                    maximum: 1023
+                    minimum: -1023
                     type: integer
                   max:
-                    description: Max is the autoscaler's new upper bound.
+                    description: 'Max is the autoscaler''s new upper bound. Default:
+                      unchanged.'
                     format: int32
+                    maximum: 4096
                     minimum: 1
                     type: integer
                   min:
-                    description: Min is the autoscaler's new lower bound.
+                    description: 'Min is the autoscaler''s new lower bound. Default:
+                      unchanged.'
                     format: int32
+                    maximum: 4096
                     minimum: 0
                     type: integer
                   nodes:
-                    description: Nodes is the new number of nodes in each copy.
+                    description: 'Nodes is the new number of nodes in each copy. Default:
+                      unchanged.'
                     format: int32
+                    maximum: 1024
                     minimum: 1
                     type: integer
                   replicas:
-                    description: Replicas is the new number of copies.
+                    description: 'Replicas is the new number of copies. Default: unchanged.'
                     format: int32
+                    maximum: 4096
                     minimum: 0
                     type: integer
                 type: object
+                x-kubernetes-validations:
+                - message: min must not exceed max
+                  rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
               ttl:
                 description: 'TTL is how long the operation is kept once it has ended.
                   Default: 168h.'
                 maxLength: 32
-                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                 type: string
+                x-kubernetes-validations:
+                - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                    a day is 24h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
               type:
-                description: Type is the kind of change.
+                description: |-
+                  Type is the kind of change. Restart, Stop, Start and Promote take no payload; each other type takes the field of
+                  its own name.
                 enum:
                 - Restart
                 - Stop
@@ -415,17 +445,19 @@ spec:
                 minProperties: 1
                 properties:
                   canaryPercent:
-                    description: CanaryPercent holds the new revision at this share
-                      of the traffic until a Promote or a Rollback.
+                    description: |-
+                      CanaryPercent holds the new revision at this share of the traffic until a Promote or a Rollback. Default: the
+                      Model's rollout.canaryPercent.
                     format: int32
                     maximum: 100
                     minimum: 1
                     type: integer
                   image:
-                    description: Image is the new engine image.
+                    description: 'Image is the new engine image. Default: unchanged.'
                     type: string
                   source:
-                    description: Source is the new source of weights.
+                    description: 'Source is the new source of weights. Default: unchanged.'
+                    maxLength: 2048
                     type: string
                 type: object
             required:
@@ -711,6 +743,8 @@ spec:
                     properties:
                       name:
                         description: Name of the Replica.
+                        maxLength: 63
+                        minLength: 1
                         type: string
                     required:
                     - name
@@ -779,8 +813,9 @@ spec:
                     description: Rollback is the optional payload of a Rollback.
                     properties:
                       to:
-                        description: 'To is the revision''s number. Default: the one
-                          before the present.'
+                        description: |-
+                          To is the revision's number. Default: the last that was rolled out in full or, if that is the present one, the
+                          one before.
                         format: int64
                         minimum: 1
                         type: integer
@@ -790,47 +825,63 @@ spec:
                     minProperties: 1
                     properties:
                       addNodes:
-                        description: AddNodes changes the number of nodes in each
-                          copy by this much; negative removes.
+                        description: 'AddNodes changes the number of nodes in each
+                          copy by this much; negative removes. Default: 0.'
                         format: int32
+                        maximum: 1023
+                        minimum: -1023
                         type: integer
                       max:
-                        description: Max is the autoscaler's new upper bound.
+                        description: 'Max is the autoscaler''s new upper bound. Default:
+                          unchanged.'
                         format: int32
+                        maximum: 4096
                         minimum: 1
                         type: integer
                       min:
-                        description: Min is the autoscaler's new lower bound.
+                        description: 'Min is the autoscaler''s new lower bound. Default:
+                          unchanged.'
                         format: int32
+                        maximum: 4096
                         minimum: 0
                         type: integer
                       nodes:
-                        description: Nodes is the new number of nodes in each copy.
+                        description: 'Nodes is the new number of nodes in each copy.
+                          Default: unchanged.'
                         format: int32
+                        maximum: 1024
                         minimum: 1
                         type: integer
                       replicas:
-                        description: Replicas is the new number of copies.
+                        description: 'Replicas is the new number of copies. Default:
+                          unchanged.'
                         format: int32
+                        maximum: 4096
                         minimum: 0
                         type: integer
                     type: object
+                    x-kubernetes-validations:
+                    - message: min must not exceed max
+                      rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                   upgrade:
                     description: Upgrade is the payload of an Upgrade.
                     minProperties: 1
                     properties:
                       canaryPercent:
-                        description: CanaryPercent holds the new revision at this
-                          share of the traffic until a Promote or a Rollback.
+                        description: |-
+                          CanaryPercent holds the new revision at this share of the traffic until a Promote or a Rollback. Default: the
+                          Model's rollout.canaryPercent.
                         format: int32
                         maximum: 100
                         minimum: 1
                         type: integer
                       image:
-                        description: Image is the new engine image.
+                        description: 'Image is the new engine image. Default: unchanged.'
                         type: string
                       source:
-                        description: Source is the new source of weights.
+                        description: 'Source is the new source of weights. Default:
+                          unchanged.'
+                        maxLength: 2048
                         type: string
                     type: object
                 type: object

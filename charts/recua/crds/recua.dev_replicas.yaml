@@ -13,6 +13,8 @@ spec:
     kind: Replica
     listKind: ReplicaList
     plural: replicas
+    shortNames:
+    - rreplica
     singular: replica
   scope: Namespaced
   versions:
@@ -34,6 +36,10 @@ spec:
       type: date
     - jsonPath: .spec.revision
       name: Revision
+      priority: 1
+      type: string
+    - jsonPath: .status.members[0].node
+      name: Node
       priority: 1
       type: string
     - jsonPath: .status.message
@@ -101,8 +107,11 @@ spec:
                 description: DrainTimeout is how long requests may take to finish
                   once the Replica is deleted.
                 maxLength: 32
-                pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                 type: string
+                x-kubernetes-validations:
+                - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                    a day is 24h
+                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
               engine:
                 description: Engine is the server that runs the model.
                 properties:
@@ -294,8 +303,8 @@ spec:
                     type: string
                   type:
                     description: |-
-                      Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                      and resources.
+                      Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                      cluster. Default: chosen from the weights and resources.
                     enum:
                     - vllm
                     - sglang
@@ -311,7 +320,10 @@ spec:
                   or none. Kubernetes only.
                 properties:
                   queue:
-                    description: Queue is Kueue's LocalQueue or Volcano's Queue.
+                    description: 'Queue is Kueue''s LocalQueue or Volcano''s Queue.
+                      Default: default.'
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   scheduler:
                     description: Scheduler that admits the group.
@@ -345,22 +357,25 @@ spec:
                     description: 'Data is the number of data-parallel ranks. Default:
                       1.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                   expert:
-                    description: Expert spreads the experts of a mixture over the
-                      ranks.
+                    description: 'Expert spreads the experts of a mixture over the
+                      ranks. Default: false.'
                     type: boolean
                   pipeline:
                     description: 'Pipeline is the number of stages that the layers
                       are divided into. Default: 1.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                   tensor:
                     description: 'Tensor is the number of GPUs that share each layer.
                       Default: all that pipeline and data leave.'
                     format: int32
+                    maximum: 8192
                     minimum: 1
                     type: integer
                 type: object
@@ -386,17 +401,23 @@ spec:
                     description: 'IdleTimeout is how long a worker may be idle before
                       it is removed. Default: 60s.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   joinTimeout:
                     description: 'JoinTimeout is how long a worker waits for the head,
                       and the head for the fixed nodes. Default: 10m.'
                     maxLength: 32
-                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: give a duration in ms, s, m or h, such as 90s or 1h30m;
+                        a day is 24h
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                   service:
-                    description: Service opens the head's dashboard and client ports
-                      behind a Service. Kubernetes only.
+                    description: 'Service opens the head''s dashboard and client ports
+                      behind a Service. Kubernetes only. Default: false.'
                     type: boolean
                   startParams:
                     additionalProperties:
@@ -421,19 +442,24 @@ spec:
                             each worker offers.
                           type: object
                         idleTimeout:
-                          description: IdleTimeout replaces the cluster's for this
-                            group.
+                          description: 'IdleTimeout is how long a worker of this group
+                            may be idle before it is removed. Default: ray.idleTimeout.'
                           maxLength: 32
-                          pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: give a duration in ms, s, m or h, such as 90s
+                              or 1h30m; a day is 24h
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                         max:
                           description: Max is the most workers.
                           format: int32
+                          maximum: 4096
                           minimum: 0
                           type: integer
                         min:
                           description: 'Min is the fewest workers. Default: 0.'
                           format: int32
+                          maximum: 4096
                           minimum: 0
                           type: integer
                         name:
@@ -621,13 +647,16 @@ spec:
                     type: string
                   className:
                     description: 'ClassName is the StorageClass. Default: the cluster''s.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   size:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: Size of each claim. It can grow but not shrink, and
-                      changing it rolls nothing.
+                    description: |-
+                      Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                      Default: none, so the Model or a Preset must give it.
                     pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                 type: object

@@ -13,6 +13,8 @@ spec:
     kind: Revision
     listKind: RevisionList
     plural: revisions
+    shortNames:
+    - rrevision
     singular: revision
   scope: Namespaced
   versions:
@@ -125,21 +127,26 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   auth:
-                    description: 'Auth set to None lets anyone call this Model, also
-                      on a gateway that requires keys. Default: Required.'
+                    description: |-
+                      Auth set to None lets anyone call this Model, also on a gateway that requires keys. Required leaves it to the
+                      gateway, so one that runs with --auth none still asks for no key. Default: Required.
                     enum:
                     - Required
                     - None
                     type: string
                   autoscaling:
-                    description: Autoscaling lets demand set the number of replicas.
+                    description: Autoscaling lets demand set the number of replicas,
+                      in place of spec.replicas.
                     properties:
                       idleAfter:
                         description: 'IdleAfter is how long a Model with min 0 keeps
                           its last replica without a request. Default: 5m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       max:
                         description: 'Max is the most replicas. Default: min, and
                           at least 1.'
@@ -159,8 +166,11 @@ spec:
                           low before a replica is removed. Default: 5m, or idleAfter
                           if shorter.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       targetConcurrency:
                         description: |-
                           TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -363,8 +373,8 @@ spec:
                         type: string
                       type:
                         description: |-
-                          Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                          and resources.
+                          Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                          cluster. Default: chosen from the weights and resources.
                         enum:
                         - vllm
                         - sglang
@@ -386,14 +396,20 @@ spec:
                           properties:
                             name:
                               description: Name of the Gateway.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
                               description: 'Namespace of the Gateway. Default: the
                                 Model''s.'
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             sectionName:
                               description: 'SectionName is the listener. Default:
                                 all that accept the route.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                           required:
                           - name
@@ -404,6 +420,8 @@ spec:
                         description: Routes names your own HTTPRoutes in this namespace,
                           whose state and URLs status then shows.
                         items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         maxItems: 32
                         type: array
@@ -421,9 +439,13 @@ spec:
                         properties:
                           key:
                             description: 'Key within the Secret. Default: api-key.'
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
                           name:
                             description: Name of the Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -431,6 +453,7 @@ spec:
                       model:
                         description: 'Model is the name that the servers know the
                           model by. Default: the served name.'
+                        maxLength: 2048
                         type: string
                       urls:
                         description: URLs are the servers' base addresses, such as
@@ -450,7 +473,10 @@ spec:
                       or none. Kubernetes only.
                     properties:
                       queue:
-                        description: Queue is Kueue's LocalQueue or Volcano's Queue.
+                        description: 'Queue is Kueue''s LocalQueue or Volcano''s Queue.
+                          Default: default.'
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       scheduler:
                         description: Scheduler that admits the group.
@@ -476,22 +502,25 @@ spec:
                         description: 'Data is the number of data-parallel ranks. Default:
                           1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       expert:
-                        description: Expert spreads the experts of a mixture over
-                          the ranks.
+                        description: 'Expert spreads the experts of a mixture over
+                          the ranks. Default: false.'
                         type: boolean
                       pipeline:
                         description: 'Pipeline is the number of stages that the layers
                           are divided into. Default: 1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       tensor:
                         description: 'Tensor is the number of GPUs that share each
                           layer. Default: all that pipeline and data leave.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                     type: object
@@ -506,15 +535,19 @@ spec:
                       fields above then describe the decode role.
                     properties:
                       autoscaling:
-                        description: Autoscaling lets prefill pressure set the number
-                          of prefill replicas.
+                        description: |-
+                          Autoscaling lets prefill pressure set the number of prefill replicas. One stays while decode has any, whatever
+                          min and idleAfter say.
                         properties:
                           idleAfter:
                             description: 'IdleAfter is how long a Model with min 0
                               keeps its last replica without a request. Default: 5m.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           max:
                             description: 'Max is the most replicas. Default: min,
                               and at least 1.'
@@ -534,8 +567,11 @@ spec:
                               low before a replica is removed. Default: 5m, or idleAfter
                               if shorter.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           targetConcurrency:
                             description: |-
                               TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -739,8 +775,8 @@ spec:
                             type: string
                           type:
                             description: |-
-                              Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                              and resources.
+                              Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                              cluster. Default: chosen from the weights and resources.
                             enum:
                             - vllm
                             - sglang
@@ -756,8 +792,10 @@ spec:
                           a copy or none. Kubernetes only.
                         properties:
                           queue:
-                            description: Queue is Kueue's LocalQueue or Volcano's
-                              Queue.
+                            description: 'Queue is Kueue''s LocalQueue or Volcano''s
+                              Queue. Default: default.'
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           scheduler:
                             description: Scheduler that admits the group.
@@ -783,22 +821,25 @@ spec:
                             description: 'Data is the number of data-parallel ranks.
                               Default: 1.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                           expert:
-                            description: Expert spreads the experts of a mixture over
-                              the ranks.
+                            description: 'Expert spreads the experts of a mixture
+                              over the ranks. Default: false.'
                             type: boolean
                           pipeline:
                             description: 'Pipeline is the number of stages that the
                               layers are divided into. Default: 1.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                           tensor:
                             description: 'Tensor is the number of GPUs that share
                               each layer. Default: all that pipeline and data leave.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                         type: object
@@ -825,18 +866,25 @@ spec:
                             description: 'IdleTimeout is how long a worker may be
                               idle before it is removed. Default: 60s.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           joinTimeout:
                             description: 'JoinTimeout is how long a worker waits for
                               the head, and the head for the fixed nodes. Default:
                               10m.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           service:
-                            description: Service opens the head's dashboard and client
-                              ports behind a Service. Kubernetes only.
+                            description: 'Service opens the head''s dashboard and
+                              client ports behind a Service. Kubernetes only. Default:
+                              false.'
                             type: boolean
                           startParams:
                             additionalProperties:
@@ -861,20 +909,26 @@ spec:
                                     that each worker offers.
                                   type: object
                                 idleTimeout:
-                                  description: IdleTimeout replaces the cluster's
-                                    for this group.
+                                  description: 'IdleTimeout is how long a worker of
+                                    this group may be idle before it is removed. Default:
+                                    ray.idleTimeout.'
                                   maxLength: 32
-                                  pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: give a duration in ms, s, m or h, such
+                                      as 90s or 1h30m; a day is 24h
+                                    rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                                 max:
                                   description: Max is the most workers.
                                   format: int32
+                                  maximum: 4096
                                   minimum: 0
                                   type: integer
                                 min:
                                   description: 'Min is the fewest workers. Default:
                                     0.'
                                   format: int32
+                                  maximum: 4096
                                   minimum: 0
                                   type: integer
                                 name:
@@ -1047,13 +1101,16 @@ spec:
                           className:
                             description: 'ClassName is the StorageClass. Default:
                               the cluster''s.'
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           size:
                             anyOf:
                             - type: integer
                             - type: string
-                            description: Size of each claim. It can grow but not shrink,
-                              and changing it rolls nothing.
+                            description: |-
+                              Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                              Default: none, so the Model or a Preset must give it.
                             pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                         type: object
@@ -1078,14 +1135,16 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Input is the price of a million prompt tokens.
+                        description: 'Input is the price of a million prompt tokens,
+                          such as "0.15". Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                       output:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Output is the price of a million generated tokens.
+                        description: 'Output is the price of a million generated tokens.
+                          Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
@@ -1106,17 +1165,23 @@ spec:
                         description: 'IdleTimeout is how long a worker may be idle
                           before it is removed. Default: 60s.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       joinTimeout:
                         description: 'JoinTimeout is how long a worker waits for the
                           head, and the head for the fixed nodes. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       service:
-                        description: Service opens the head's dashboard and client
-                          ports behind a Service. Kubernetes only.
+                        description: 'Service opens the head''s dashboard and client
+                          ports behind a Service. Kubernetes only. Default: false.'
                         type: boolean
                       startParams:
                         additionalProperties:
@@ -1141,19 +1206,24 @@ spec:
                                 each worker offers.
                               type: object
                             idleTimeout:
-                              description: IdleTimeout replaces the cluster's for
-                                this group.
+                              description: 'IdleTimeout is how long a worker of this
+                                group may be idle before it is removed. Default: ray.idleTimeout.'
                               maxLength: 32
-                              pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: give a duration in ms, s, m or h, such as
+                                  90s or 1h30m; a day is 24h
+                                rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                             max:
                               description: Max is the most workers.
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             min:
                               description: 'Min is the fewest workers. Default: 0.'
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             name:
@@ -1308,8 +1378,9 @@ spec:
                     description: Rollout says how replicas are replaced.
                     properties:
                       canaryPercent:
-                        description: CanaryPercent holds each new revision at this
-                          share of the traffic until recua promote or a rollback.
+                        description: |-
+                          CanaryPercent holds each new revision at this share of the traffic until recua promote or a rollback. With 0
+                          it runs and gets no request. Default: revisions are not held.
                         format: int32
                         maximum: 100
                         minimum: 0
@@ -1318,8 +1389,11 @@ spec:
                         description: 'DrainTimeout is how long a replica may take
                           to finish its requests before it is stopped. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       maxSurge:
                         anyOf:
                         - type: integer
@@ -1368,15 +1442,18 @@ spec:
                         minimum: 0
                         type: integer
                       policy:
-                        description: 'Policy picks the replica. Default: CacheAware.'
+                        description: |-
+                          Policy picks the replica. CacheAware weighs cached prefixes against load, LeastLoad looks at load alone, and
+                          RoundRobin takes turns. Default: CacheAware.
                         enum:
                         - CacheAware
                         - LeastLoad
                         - RoundRobin
                         type: string
                       precise:
-                        description: Precise follows the engines' KV events in place
-                          of estimating their caches. Changing it rolls the replicas.
+                        description: |-
+                          Precise follows the engines' KV events in place of estimating their caches. Changing it rolls the replicas.
+                          Default: false.
                         type: boolean
                       priority:
                         description: 'Priority of requests whose AccessPolicy sets
@@ -1397,8 +1474,11 @@ spec:
                         description: 'Timeout bounds a whole request, its stream included;
                           0s means no bound. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                     type: object
                   servedName:
                     description: 'ServedName is what clients send as "model". It may
@@ -1408,7 +1488,8 @@ spec:
                   source:
                     description: |-
                       Source is where the weights are: hf://org/repo[@revision][/file], s3://bucket/path, oci://registry/image,
-                      https://host/file, pvc://claim/path or file:///path.
+                      https://host/file, pvc://claim/path or file:///path. Default: none, which suits only external Models and the
+                      engines sim, custom and none.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -1419,6 +1500,9 @@ spec:
                     description: |-
                       SourceSecret names a Secret in this namespace whose keys are given to the downloader as variables, such as
                       HF_TOKEN, AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL. Under recua up it is a folder in $RECUA_HOME/secrets/NAMESPACE.
+                      Default: none.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   storage:
                     description: Storage gives the weights a claim that outlives pods.
@@ -1435,13 +1519,16 @@ spec:
                       className:
                         description: 'ClassName is the StorageClass. Default: the
                           cluster''s.'
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       size:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Size of each claim. It can grow but not shrink,
-                          and changing it rolls nothing.
+                        description: |-
+                          Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                          Default: none, so the Model or a Preset must give it.
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
@@ -1508,21 +1595,26 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                   auth:
-                    description: 'Auth set to None lets anyone call this Model, also
-                      on a gateway that requires keys. Default: Required.'
+                    description: |-
+                      Auth set to None lets anyone call this Model, also on a gateway that requires keys. Required leaves it to the
+                      gateway, so one that runs with --auth none still asks for no key. Default: Required.
                     enum:
                     - Required
                     - None
                     type: string
                   autoscaling:
-                    description: Autoscaling lets demand set the number of replicas.
+                    description: Autoscaling lets demand set the number of replicas,
+                      in place of spec.replicas.
                     properties:
                       idleAfter:
                         description: 'IdleAfter is how long a Model with min 0 keeps
                           its last replica without a request. Default: 5m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       max:
                         description: 'Max is the most replicas. Default: min, and
                           at least 1.'
@@ -1542,8 +1634,11 @@ spec:
                           low before a replica is removed. Default: 5m, or idleAfter
                           if shorter.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       targetConcurrency:
                         description: |-
                           TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -1746,8 +1841,8 @@ spec:
                         type: string
                       type:
                         description: |-
-                          Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                          and resources.
+                          Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                          cluster. Default: chosen from the weights and resources.
                         enum:
                         - vllm
                         - sglang
@@ -1769,14 +1864,20 @@ spec:
                           properties:
                             name:
                               description: Name of the Gateway.
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
                               description: 'Namespace of the Gateway. Default: the
                                 Model''s.'
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             sectionName:
                               description: 'SectionName is the listener. Default:
                                 all that accept the route.'
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                           required:
                           - name
@@ -1787,6 +1888,8 @@ spec:
                         description: Routes names your own HTTPRoutes in this namespace,
                           whose state and URLs status then shows.
                         items:
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         maxItems: 32
                         type: array
@@ -1804,9 +1907,13 @@ spec:
                         properties:
                           key:
                             description: 'Key within the Secret. Default: api-key.'
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
                             type: string
                           name:
                             description: Name of the Secret.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                         required:
                         - name
@@ -1814,6 +1921,7 @@ spec:
                       model:
                         description: 'Model is the name that the servers know the
                           model by. Default: the served name.'
+                        maxLength: 2048
                         type: string
                       urls:
                         description: URLs are the servers' base addresses, such as
@@ -1833,7 +1941,10 @@ spec:
                       or none. Kubernetes only.
                     properties:
                       queue:
-                        description: Queue is Kueue's LocalQueue or Volcano's Queue.
+                        description: 'Queue is Kueue''s LocalQueue or Volcano''s Queue.
+                          Default: default.'
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       scheduler:
                         description: Scheduler that admits the group.
@@ -1859,22 +1970,25 @@ spec:
                         description: 'Data is the number of data-parallel ranks. Default:
                           1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       expert:
-                        description: Expert spreads the experts of a mixture over
-                          the ranks.
+                        description: 'Expert spreads the experts of a mixture over
+                          the ranks. Default: false.'
                         type: boolean
                       pipeline:
                         description: 'Pipeline is the number of stages that the layers
                           are divided into. Default: 1.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                       tensor:
                         description: 'Tensor is the number of GPUs that share each
                           layer. Default: all that pipeline and data leave.'
                         format: int32
+                        maximum: 8192
                         minimum: 1
                         type: integer
                     type: object
@@ -1889,15 +2003,19 @@ spec:
                       fields above then describe the decode role.
                     properties:
                       autoscaling:
-                        description: Autoscaling lets prefill pressure set the number
-                          of prefill replicas.
+                        description: |-
+                          Autoscaling lets prefill pressure set the number of prefill replicas. One stays while decode has any, whatever
+                          min and idleAfter say.
                         properties:
                           idleAfter:
                             description: 'IdleAfter is how long a Model with min 0
                               keeps its last replica without a request. Default: 5m.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           max:
                             description: 'Max is the most replicas. Default: min,
                               and at least 1.'
@@ -1917,8 +2035,11 @@ spec:
                               low before a replica is removed. Default: 5m, or idleAfter
                               if shorter.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           targetConcurrency:
                             description: |-
                               TargetConcurrency is the number of running and queued requests to aim at for each replica. Default: 16,
@@ -2122,8 +2243,8 @@ spec:
                             type: string
                           type:
                             description: |-
-                              Type of engine. sim is simulated and runs no model; none is a bare Ray cluster. Default: chosen from the weights
-                              and resources.
+                              Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
+                              cluster. Default: chosen from the weights and resources.
                             enum:
                             - vllm
                             - sglang
@@ -2139,8 +2260,10 @@ spec:
                           a copy or none. Kubernetes only.
                         properties:
                           queue:
-                            description: Queue is Kueue's LocalQueue or Volcano's
-                              Queue.
+                            description: 'Queue is Kueue''s LocalQueue or Volcano''s
+                              Queue. Default: default.'
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           scheduler:
                             description: Scheduler that admits the group.
@@ -2166,22 +2289,25 @@ spec:
                             description: 'Data is the number of data-parallel ranks.
                               Default: 1.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                           expert:
-                            description: Expert spreads the experts of a mixture over
-                              the ranks.
+                            description: 'Expert spreads the experts of a mixture
+                              over the ranks. Default: false.'
                             type: boolean
                           pipeline:
                             description: 'Pipeline is the number of stages that the
                               layers are divided into. Default: 1.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                           tensor:
                             description: 'Tensor is the number of GPUs that share
                               each layer. Default: all that pipeline and data leave.'
                             format: int32
+                            maximum: 8192
                             minimum: 1
                             type: integer
                         type: object
@@ -2208,18 +2334,25 @@ spec:
                             description: 'IdleTimeout is how long a worker may be
                               idle before it is removed. Default: 60s.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           joinTimeout:
                             description: 'JoinTimeout is how long a worker waits for
                               the head, and the head for the fixed nodes. Default:
                               10m.'
                             maxLength: 32
-                            pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                             type: string
+                            x-kubernetes-validations:
+                            - message: give a duration in ms, s, m or h, such as 90s
+                                or 1h30m; a day is 24h
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                           service:
-                            description: Service opens the head's dashboard and client
-                              ports behind a Service. Kubernetes only.
+                            description: 'Service opens the head''s dashboard and
+                              client ports behind a Service. Kubernetes only. Default:
+                              false.'
                             type: boolean
                           startParams:
                             additionalProperties:
@@ -2244,20 +2377,26 @@ spec:
                                     that each worker offers.
                                   type: object
                                 idleTimeout:
-                                  description: IdleTimeout replaces the cluster's
-                                    for this group.
+                                  description: 'IdleTimeout is how long a worker of
+                                    this group may be idle before it is removed. Default:
+                                    ray.idleTimeout.'
                                   maxLength: 32
-                                  pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                                   type: string
+                                  x-kubernetes-validations:
+                                  - message: give a duration in ms, s, m or h, such
+                                      as 90s or 1h30m; a day is 24h
+                                    rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                                 max:
                                   description: Max is the most workers.
                                   format: int32
+                                  maximum: 4096
                                   minimum: 0
                                   type: integer
                                 min:
                                   description: 'Min is the fewest workers. Default:
                                     0.'
                                   format: int32
+                                  maximum: 4096
                                   minimum: 0
                                   type: integer
                                 name:
@@ -2430,13 +2569,16 @@ spec:
                           className:
                             description: 'ClassName is the StorageClass. Default:
                               the cluster''s.'
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           size:
                             anyOf:
                             - type: integer
                             - type: string
-                            description: Size of each claim. It can grow but not shrink,
-                              and changing it rolls nothing.
+                            description: |-
+                              Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                              Default: none, so the Model or a Preset must give it.
                             pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                         type: object
@@ -2461,14 +2603,16 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Input is the price of a million prompt tokens.
+                        description: 'Input is the price of a million prompt tokens,
+                          such as "0.15". Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                       output:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Output is the price of a million generated tokens.
+                        description: 'Output is the price of a million generated tokens.
+                          Default: 0.'
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
@@ -2489,17 +2633,23 @@ spec:
                         description: 'IdleTimeout is how long a worker may be idle
                           before it is removed. Default: 60s.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       joinTimeout:
                         description: 'JoinTimeout is how long a worker waits for the
                           head, and the head for the fixed nodes. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       service:
-                        description: Service opens the head's dashboard and client
-                          ports behind a Service. Kubernetes only.
+                        description: 'Service opens the head''s dashboard and client
+                          ports behind a Service. Kubernetes only. Default: false.'
                         type: boolean
                       startParams:
                         additionalProperties:
@@ -2524,19 +2674,24 @@ spec:
                                 each worker offers.
                               type: object
                             idleTimeout:
-                              description: IdleTimeout replaces the cluster's for
-                                this group.
+                              description: 'IdleTimeout is how long a worker of this
+                                group may be idle before it is removed. Default: ray.idleTimeout.'
                               maxLength: 32
-                              pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                               type: string
+                              x-kubernetes-validations:
+                              - message: give a duration in ms, s, m or h, such as
+                                  90s or 1h30m; a day is 24h
+                                rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                             max:
                               description: Max is the most workers.
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             min:
                               description: 'Min is the fewest workers. Default: 0.'
                               format: int32
+                              maximum: 4096
                               minimum: 0
                               type: integer
                             name:
@@ -2691,8 +2846,9 @@ spec:
                     description: Rollout says how replicas are replaced.
                     properties:
                       canaryPercent:
-                        description: CanaryPercent holds each new revision at this
-                          share of the traffic until recua promote or a rollback.
+                        description: |-
+                          CanaryPercent holds each new revision at this share of the traffic until recua promote or a rollback. With 0
+                          it runs and gets no request. Default: revisions are not held.
                         format: int32
                         maximum: 100
                         minimum: 0
@@ -2701,8 +2857,11 @@ spec:
                         description: 'DrainTimeout is how long a replica may take
                           to finish its requests before it is stopped. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                       maxSurge:
                         anyOf:
                         - type: integer
@@ -2751,15 +2910,18 @@ spec:
                         minimum: 0
                         type: integer
                       policy:
-                        description: 'Policy picks the replica. Default: CacheAware.'
+                        description: |-
+                          Policy picks the replica. CacheAware weighs cached prefixes against load, LeastLoad looks at load alone, and
+                          RoundRobin takes turns. Default: CacheAware.
                         enum:
                         - CacheAware
                         - LeastLoad
                         - RoundRobin
                         type: string
                       precise:
-                        description: Precise follows the engines' KV events in place
-                          of estimating their caches. Changing it rolls the replicas.
+                        description: |-
+                          Precise follows the engines' KV events in place of estimating their caches. Changing it rolls the replicas.
+                          Default: false.
                         type: boolean
                       priority:
                         description: 'Priority of requests whose AccessPolicy sets
@@ -2780,8 +2942,11 @@ spec:
                         description: 'Timeout bounds a whole request, its stream included;
                           0s means no bound. Default: 10m.'
                         maxLength: 32
-                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}(\.[0-9]{1,9})?(ms|s))?$
                         type: string
+                        x-kubernetes-validations:
+                        - message: give a duration in ms, s, m or h, such as 90s or
+                            1h30m; a day is 24h
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,9})?(ms|s|m|h)){1,2}([0-9]{1,6}([.][0-9]{1,9})?(ms|s))?$')
                     type: object
                   servedName:
                     description: 'ServedName is what clients send as "model". It may
@@ -2791,7 +2956,8 @@ spec:
                   source:
                     description: |-
                       Source is where the weights are: hf://org/repo[@revision][/file], s3://bucket/path, oci://registry/image,
-                      https://host/file, pvc://claim/path or file:///path.
+                      https://host/file, pvc://claim/path or file:///path. Default: none, which suits only external Models and the
+                      engines sim, custom and none.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
@@ -2802,6 +2968,9 @@ spec:
                     description: |-
                       SourceSecret names a Secret in this namespace whose keys are given to the downloader as variables, such as
                       HF_TOKEN, AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL. Under recua up it is a folder in $RECUA_HOME/secrets/NAMESPACE.
+                      Default: none.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   storage:
                     description: Storage gives the weights a claim that outlives pods.
@@ -2818,13 +2987,16 @@ spec:
                       className:
                         description: 'ClassName is the StorageClass. Default: the
                           cluster''s.'
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       size:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Size of each claim. It can grow but not shrink,
-                          and changing it rolls nothing.
+                        description: |-
+                          Size of each claim. It can grow where the class allows, never shrinks, and changing it rolls nothing.
+                          Default: none, so the Model or a Preset must give it.
                         pattern: ^[+-]?([0-9]{1,19}(\.[0-9]{0,19})?|\.[0-9]{1,19})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                         x-kubernetes-int-or-string: true
                     type: object
