@@ -63,8 +63,13 @@ func (v *visit) cleanUp(ctx context.Context, o *plan.Observation) (err error) {
 
 // sourcesInUse leaves out every Model that is being wiped out, or two that go together would each spare the other's weights.
 func (v *visit) sourcesInUse(ctx context.Context) ([]string, error) {
+	var within client.InNamespace
+	if v.Platform.Kubernetes {
+		// The list goes into a pod that the namespace's users can read.
+		within = client.InNamespace(v.key.Namespace)
+	}
 	var revisions v1alpha1.RevisionList
-	if err := v.client.List(ctx, &revisions); err != nil {
+	if err := v.client.List(ctx, &revisions, within); err != nil {
 		return nil, err
 	}
 	return plan.Sources(slices.DeleteFunc(revisions.Items, func(r v1alpha1.Revision) bool {

@@ -40,7 +40,7 @@ func (v *visit) observe(ctx context.Context) (o plan.Observation, err error) {
 		return o, err
 	}
 	o.Namesakes = v.namesakes(ctx, o.Model)
-	if v.Cluster != nil && plan.NeedsClaims(o.Operations) {
+	if v.Cluster != nil {
 		if o.Claims, err = v.Cluster.Claims(ctx, o.Model); err != nil {
 			o.Blocked = fmt.Errorf("listing claims: %w", err)
 		}

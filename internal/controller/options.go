@@ -32,17 +32,18 @@ type Removal struct {
 	Model *v1alpha1.Model
 	// Policy is Halt, Delete or WipeOut.
 	Policy v1alpha1.TerminationPolicy
-	// Sources are the weights and adapters of all its revisions, and InUse those of every other Model's, in any
-	// namespace. Both are set only for WipeOut.
+	// Sources are the weights and adapters of all its revisions, and InUse those of every other Model that shares
+	// its cache: on Kubernetes those of its namespace, and else all. Both are set only for WipeOut.
 	Sources, InUse []string
 }
 
 // Cluster is what only Kubernetes has.
 type Cluster interface {
 	// Sync keeps a Model's disruption budget and route. It is called at every reconcile, with the status that is about
-	// to be written, so it reads from a cache and writes nothing at rest. An error is retried and blocks nothing else.
+	// to be written, so it reads from a cache and writes nothing at rest. An error is shown in status and
+	// retried, and the Exposure counts all the same.
 	Sync(ctx context.Context, model *v1alpha1.Model) (Exposure, error)
-	// Claims lists the claims that Recua made for a Model. It is called every second while an ExpandVolume runs.
+	// Claims lists the claims that Recua made for a Model. It too is called at every reconcile.
 	Claims(ctx context.Context, model *v1alpha1.Model) ([]plan.Claim, error)
 	// Record sends a core Event.
 	Record(model *v1alpha1.Model, event v1alpha1.Event)

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,21 +105,20 @@ func (v *visit) decide(o plan.Observation) plan.Decision {
 	return d
 }
 
-// expose completes the status with the Model's addresses.
-func (v *visit) expose(ctx context.Context, model *v1alpha1.Model, d *plan.Decision) error {
+// expose completes the status with the Model's addresses, and with what the cluster has refused.
+func (v *visit) expose(ctx context.Context, model *v1alpha1.Model, d *plan.Decision) (err error) {
 	var exposure Exposure
 	if v.Cluster != nil {
-		var err error
 		next := &v1alpha1.Model{TypeMeta: model.TypeMeta, ObjectMeta: model.ObjectMeta, Spec: model.Spec, Status: d.Status}
-		if exposure, err = v.Cluster.Sync(ctx, next); err != nil {
-			return fmt.Errorf("budget and route: %w", err)
+		if exposure, err = v.Cluster.Sync(ctx, next); err != nil && !lostRace(err) {
+			d.Status.Message = cmp.Or(d.Status.Message, err.Error())
 		}
 	}
 	if v.GatewayURL != "" && d.Status.Serving != nil {
 		exposure.URLs = append(exposure.URLs, fmt.Sprintf("%s/%s/%s/v1", v.GatewayURL, model.Namespace, model.Name))
 	}
 	d.Expose(exposure.Condition, exposure.URLs, time.Now())
-	return nil
+	return err
 }
 
 func (v *visit) publish(model *v1alpha1.Model, events []v1alpha1.Event) {

@@ -53,6 +53,24 @@ func (c *countingCluster) Claims(context.Context, *v1alpha1.Model) ([]plan.Claim
 func (c *countingCluster) Record(*v1alpha1.Model, v1alpha1.Event) { c.recorded.Add(1) }
 func (c *countingCluster) Watches() []source.Source               { return nil }
 
+// refusingCluster cannot make a route.
+type refusingCluster struct{ countingCluster }
+
+func (*refusingCluster) Sync(context.Context, *v1alpha1.Model) (Exposure, error) {
+	return Exposure{Condition: &metav1.Condition{Status: metav1.ConditionFalse, Reason: "RouteRefused"}}, errors.New("a webhook says no")
+}
+
+func TestWhatTheClusterRefusesReachesStatus(t *testing.T) {
+	h := newHarness(t)
+	h.opts.Cluster = &refusingCluster{}
+	h.start()
+	h.create("Model", "m", sim)
+	status := h.await("m", in(v1alpha1.ModelRunning)).Status
+	if status.Message != "a webhook says no" || status.URL == "" || !meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionExposed) {
+		t.Errorf("the status is %+v", status)
+	}
+}
+
 func TestModelsAtRestCauseNoWritesEvenAcrossARestart(t *testing.T) {
 	h := newHarness(t)
 	cluster := &countingCluster{}
@@ -204,8 +222,8 @@ func TestOperationsQueueAndEndThroughTheAPI(t *testing.T) {
 func TestAChangeThatTheAPIServerRefusesFailsItsOperation(t *testing.T) {
 	h := newHarness(t)
 	h.start()
-	h.create("Model", "m", sim)
-	h.create("Operation", "op", "{model: m, type: Scale, scale: {replicas: 100000}}")
+	h.create("Model", "m", "{engine: {type: sim}, nodes: 2}")
+	h.create("Operation", "op", "{model: m, type: Scale, scale: {addNodes: 1023}}")
 	h.ended("op", v1alpha1.OperationFailed, "the API server refused the change")
 }
 

@@ -18,6 +18,8 @@ import (
 	"recua.dev/recua/internal/kubeclient"
 )
 
+const reasonNameTaken = "NameTaken"
+
 // observed holds those of a Model's routes, and of their gateways, that exist.
 type observed struct {
 	routes   map[string]*gatewayv1.HTTPRoute
@@ -51,7 +53,7 @@ func (o observed) judge(model *v1alpha1.Model) (*metav1.Condition, []string) {
 	}
 	// This puts https first.
 	slices.SortFunc(urls, func(a, b string) int { return cmp.Or(cmp.Compare(b[:5], a[:5]), cmp.Compare(a, b)) })
-	accepted := &metav1.Condition{Status: metav1.ConditionTrue, Reason: "Accepted", Message: "every gateway has accepted its route"}
+	accepted := &metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonRouteAccepted, Message: "every gateway has accepted its route"}
 	return cmp.Or(first, accepted), slices.Compact(urls)
 }
 
@@ -59,11 +61,11 @@ func routeFault(model *v1alpha1.Model, name string, route *gatewayv1.HTTPRoute) 
 	managed := len(exposeOf(model).Gateways) > 0
 	switch {
 	case route == nil && managed:
-		return failing("Pending", "HTTPRoute %q is being made", name)
+		return failing(v1alpha1.ReasonRoutePending, "HTTPRoute %q is being made", name)
 	case route == nil:
 		return failing("RouteNotFound", "HTTPRoute %q not found; create it in namespace %q", name, model.Namespace)
 	case managed && !kubeclient.Ours(route):
-		return failing("NameTaken", "HTTPRoute %q exists and is not Recua's; name it in expose.routes, or rename it", name)
+		return failing(reasonNameTaken, "HTTPRoute %q exists and is not Recua's; name it in expose.routes, or rename it", name)
 	case len(route.Spec.ParentRefs) == 0:
 		return failing("NoGateway", "HTTPRoute %q names no gateway in parentRefs", name)
 	case pathTo(model, route) == "":
@@ -97,7 +99,7 @@ func parentFault(route *gatewayv1.HTTPRoute, parent gatewayv1.ParentReference, g
 		}
 		return nil
 	}
-	return failing("Pending", "waiting for Gateway %s to accept HTTPRoute %q", key, route.Name)
+	return failing(v1alpha1.ReasonRoutePending, "waiting for Gateway %s to accept HTTPRoute %q", key, route.Name)
 }
 
 // origins lists scheme://host[:port] for each listener of a gateway that a route attaches to.

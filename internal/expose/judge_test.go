@@ -50,10 +50,10 @@ func TestStatusSaysWhereAModelIsReachedOrWhyNot(t *testing.T) {
 		{name: http, protocol: HTTP, port: 8000}, {name: https, protocol: HTTPS, port: 443, hostname: ai.example.com},
 		{name: wild, protocol: HTTP, port: 80, hostname: "*.example.org"}, {name: tcp, protocol: TCP, port: 1}]}`)
 	for _, c := range []struct{ name, expose, route, want string }{
-		{"accepted", managed, parent("", yes), "Accepted https://ai.example.com/team/qwen/v1 http://[fd00::1]:8000/team/qwen/v1"},
-		{"one listener", "gateways: [{name: public, sectionName: https}]", parent(", sectionName: https", yes), "Accepted https://ai.example.com/team/qwen/v1"},
-		{"not yet seen", managed, "", "Pending"},
-		{"seen before a change", managed, "metadata: {generation: 2}, " + parent("", yes), "Pending"},
+		{"accepted", managed, parent("", yes), "RouteAccepted https://ai.example.com/team/qwen/v1 http://[fd00::1]:8000/team/qwen/v1"},
+		{"one listener", "gateways: [{name: public, sectionName: https}]", parent(", sectionName: https", yes), "RouteAccepted https://ai.example.com/team/qwen/v1"},
+		{"not yet seen", managed, "", "RoutePending"},
+		{"seen before a change", managed, "metadata: {generation: 2}, " + parent("", yes), "RoutePending"},
 		{"refused", managed, parent("", `{type: Accepted, status: "False", reason: NotAllowedByListeners}`), "NotAllowedByListeners"},
 		{"backend refused", managed, parent("", yes+`, {type: ResolvedRefs, status: "False", reason: RefNotPermitted}`), "RefNotPermitted"},
 		{"no such gateway", "gateways: [{name: other}]", "", "GatewayNotFound"},
@@ -62,7 +62,7 @@ func TestStatusSaysWhereAModelIsReachedOrWhyNot(t *testing.T) {
 		{"own route elsewhere", own, "spec: {parentRefs: [{name: public}], rules: [{matches: [{path: {value: /team/qwe}}], " + backend + "}]}", "RouteLeadsElsewhere"},
 		{"own route that rewrites", own, `spec: {parentRefs: [{name: public}], hostnames: [a.example.org], rules: [{matches: [{path: {value: /chat}}],
 			filters: [{urlRewrite: {path: {replacePrefixMatch: /team/qwen}}}], ` + backend + "}]}, " + parent("", yes),
-			"Accepted http://a.example.org/chat/v1 http://a.example.org:8000/chat/v1"},
+			"RouteAccepted http://a.example.org/chat/v1 http://a.example.org:8000/chat/v1"},
 	} {
 		model, route := exposed(t, c.expose), &gatewayv1.HTTPRoute{ObjectMeta: metav1.ObjectMeta{Namespace: "team"}}
 		if len(model.Status.Serving.Expose.Gateways) > 0 {

@@ -129,14 +129,14 @@ func (r *Routes) Sync(ctx context.Context, model *v1alpha1.Model) (*metav1.Condi
 	case !installed:
 		return failing("GatewayAPIMissing", "the cluster has no Gateway API; install its standard CRDs and a gateway"), nil, nil
 	}
-	err := errors.Join(kubeclient.Keep(ctx, r.client, grantOf(model), true), kubeclient.Keep(ctx, r.client, routeOf(model), len(expose.Gateways) > 0))
+	err := errors.Join(r.keep(ctx, grantOf(model), true), r.keep(ctx, routeOf(model), len(expose.Gateways) > 0))
 	seen, readErr := r.observe(ctx, model)
 	if readErr != nil {
-		return nil, nil, readErr
+		return failing(v1alpha1.ReasonRoutePending, "reading the routes: %v", readErr), nil, readErr
 	}
 	condition, urls := seen.judge(model)
-	// That an object exists may only mean that the cache is behind, and the condition shows a route that is another's.
-	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
+	// The condition already says more of a route that is another's.
+	if err != nil && condition.Reason != reasonNameTaken && !apierrors.IsConflict(err) {
 		condition = failing("RouteRefused", "%v", err)
 	}
 	return condition, urls, err
@@ -147,7 +147,12 @@ func (r *Routes) Remove(ctx context.Context, model *v1alpha1.Model) error {
 	if !r.installed.Load() {
 		return nil
 	}
-	return errors.Join(kubeclient.Keep(ctx, r.client, grantOf(model), false), kubeclient.Keep(ctx, r.client, routeOf(model), false))
+	return errors.Join(r.keep(ctx, grantOf(model), false), r.keep(ctx, routeOf(model), false))
+}
+
+// keep needs no live reader, since the cache holds every route and grant.
+func (r *Routes) keep(ctx context.Context, object client.Object, wanted bool) error {
+	return kubeclient.Keep(ctx, r.client, r.client, object, wanted)
 }
 
 func (r *Routes) observe(ctx context.Context, model *v1alpha1.Model) (observed, error) {

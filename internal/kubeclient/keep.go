@@ -36,10 +36,17 @@ func OwnedBy(kind string, owner metav1.Object) []metav1.OwnerReference {
 	}}
 }
 
+// NameTaken returns the error for an object that has a name which Recua needs.
+func NameTaken(kind string, object client.Object) error {
+	return fmt.Errorf("%s %q exists and is not Recua's; rename it or the Model", kind, object.GetName())
+}
+
 // Keep makes an object exist as given if it is wanted, and else not exist. It writes nothing when that is so already,
-// and never touches an object of the same name that Recua did not make.
-func Keep(ctx context.Context, c client.Client, object client.Object, wanted bool) error {
-	have := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
+// and never touches an object of the same name that Recua did not make. c may read from a cache of Recua's own objects,
+// and all must see the others too.
+func Keep(ctx context.Context, c client.Client, all client.Reader, object client.Object, wanted bool) error {
+	kind := reflect.TypeOf(object).Elem()
+	have := reflect.New(kind).Interface().(client.Object)
 	err := c.Get(ctx, client.ObjectKeyFromObject(object), have)
 	if client.IgnoreNotFound(err) != nil {
 		return err
@@ -58,13 +65,17 @@ func Keep(ctx context.Context, c client.Client, object client.Object, wanted boo
 		return err
 	}
 	object.SetAnnotations(map[string]string{annotationDigest: fmt.Sprintf("%.8x", sha256.Sum256(encoded))})
-	if !exists {
-		if err = c.Create(ctx, object); apierrors.IsAlreadyExists(err) {
-			return fmt.Errorf("%w; if it is not Recua's, rename it or the Model", err)
-		}
+	if exists {
+		return patchIfDifferent(ctx, c, have, object)
+	}
+	if err = c.Create(ctx, object); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
-	return patchIfDifferent(ctx, c, have, object)
+	if err = all.Get(ctx, client.ObjectKeyFromObject(object), have); err == nil && !Ours(have) {
+		return NameTaken(kind.Name(), have)
+	}
+	// The cache is behind, and catching up brings the next call.
+	return client.IgnoreNotFound(err)
 }
 
 func patchIfDifferent(ctx context.Context, c client.Client, have, want client.Object) error {

@@ -45,19 +45,20 @@ func (p *pass) writeConditions() {
 	setCondition(status, v1alpha1.ConditionNameUnique, p.nameUnique(), p.now)
 	setCondition(status, v1alpha1.ConditionAdaptersReady, p.adaptersReady(), p.now)
 	setCondition(status, v1alpha1.ConditionPreciseRouting, p.preciseRouting(), p.now)
+	setCondition(status, v1alpha1.ConditionStorageSized, p.storageSized(), p.now)
 }
 
 func (p *pass) ready() *metav1.Condition {
 	switch status := &p.out.Status; {
 	case p.Model.Spec.Stopped || p.wanted == nil:
 	case p.wanted.Settings.External != nil:
-		return holds("External", "")
+		return holds(v1alpha1.ReasonExternal, "")
 	case p.outlook.answers:
-		return holds("Serving", "")
+		return holds(v1alpha1.ReasonServing, "")
 	case status.Serving.Wakes && p.outlook.wanted == 0:
-		return holds("Idle", "the next request wakes it")
+		return holds(v1alpha1.ReasonIdle, "the next request wakes it")
 	case status.Serving.Wakes && p.course.stable != nil && p.outlook.failed == nil:
-		return holds("Waking", "requests are held")
+		return holds(v1alpha1.ReasonWaking, "requests are held")
 	}
 	return fails(string(p.out.Status.Phase), p.out.Status.Message)
 }
@@ -65,11 +66,11 @@ func (p *pass) ready() *metav1.Condition {
 func (p *pass) accepted() *metav1.Condition {
 	switch {
 	case p.rejected == nil:
-		return holds("Accepted", "")
+		return holds(v1alpha1.ReasonAccepted, "")
 	case errors.Is(p.rejected, ErrPresetNotFound):
-		return fails("PresetNotFound", p.rejected.Error())
+		return fails(v1alpha1.ReasonPresetNotFound, p.rejected.Error())
 	}
-	return fails("InvalidSpec", p.rejected.Error())
+	return fails(v1alpha1.ReasonInvalidSpec, p.rejected.Error())
 }
 
 func (p *pass) upToDate() *metav1.Condition {
@@ -81,11 +82,11 @@ func (p *pass) upToDate() *metav1.Condition {
 	case o.failed != nil:
 		return fails(v1alpha1.ReasonReplicaFailed, p.waitingFor())
 	case !o.settled() || p.Blocked != nil:
-		return fails("Progressing", p.waitingFor())
+		return fails(v1alpha1.ReasonProgressing, p.waitingFor())
 	case p.course.canary != nil && o.wanted > 0:
-		return holds("Canary", p.canaryNote())
+		return holds(v1alpha1.ReasonCanary, p.canaryNote())
 	}
-	return holds("UpToDate", "")
+	return holds(v1alpha1.ReasonUpToDate, "")
 }
 
 // Names lists what a Model answers to: its served name and those of its adapters.
@@ -110,24 +111,24 @@ func (p *pass) nameUnique() *metav1.Condition {
 		return nil
 	}
 	var rival *v1alpha1.Model
-	var shared string
+	var contested string
 	for i := range p.Namesakes {
 		other := &p.Namesakes[i]
 		if other.Name == p.Model.Name || other.DeletionTimestamp != nil || rival != nil && older(rival, other) < 0 {
 			continue
 		}
 		if name := find(Names(other.Status.Serving), func(name *string) bool { return slices.Contains(names, *name) }); name != nil {
-			rival, shared = other, *name
+			rival, contested = other, *name
 		}
 	}
 	switch {
 	case rival == nil:
-		return holds("Unique", "")
+		return holds(v1alpha1.ReasonUnique, "")
 	case older(p.Model, rival) < 0:
-		return fails("ModelNameConflict", fmt.Sprintf("model %s also uses the name %q; this one is older and keeps it", rival.Name, shared))
+		return fails(v1alpha1.ReasonModelNameConflict, fmt.Sprintf("model %s also uses the name %q; this one is older and keeps it", rival.Name, contested))
 	}
-	return fails("ModelNameConflict", fmt.Sprintf("model %s is older and keeps the name %q; this one answers at /%s/%s/v1 until one is renamed",
-		rival.Name, shared, p.Model.Namespace, p.Model.Name))
+	return fails(v1alpha1.ReasonModelNameConflict, fmt.Sprintf("model %s is older and keeps the name %q; this one answers at /%s/%s/v1 until one is renamed",
+		rival.Name, contested, p.Model.Namespace, p.Model.Name))
 }
 
 func (p *pass) adaptersReady() *metav1.Condition {
@@ -136,7 +137,7 @@ func (p *pass) adaptersReady() *metav1.Condition {
 	}
 	var waiting *metav1.Condition
 	if p.outlook.wanted > 0 && !p.outlook.answers {
-		waiting = fails("Loading", "no replica is ready")
+		waiting = fails(v1alpha1.ReasonLoading, "no replica is ready")
 	}
 	for i, m := range p.members {
 		if m.state != ready {
@@ -148,13 +149,13 @@ func (p *pass) adaptersReady() *metav1.Condition {
 		}
 		for _, adapter := range p.adaptersFor(m.revision) {
 			if state := reported[adapter.Name]; state.Error != "" && m.kept {
-				return fails("AdapterFailed", fmt.Sprintf("adapter %q: %s", adapter.Name, state.Error))
+				return fails(v1alpha1.ReasonAdapterFailed, fmt.Sprintf("adapter %q: %s", adapter.Name, state.Error))
 			} else if !state.Loaded && waiting == nil {
-				waiting = fails("Loading", fmt.Sprintf("replica %s does not hold adapter %q yet", m.name, adapter.Name))
+				waiting = fails(v1alpha1.ReasonLoading, fmt.Sprintf("replica %s does not hold adapter %q yet", m.name, adapter.Name))
 			}
 		}
 	}
-	return cmp.Or(waiting, holds("Loaded", ""))
+	return cmp.Or(waiting, holds(v1alpha1.ReasonLoaded, ""))
 }
 
 func (p *pass) preciseRouting() *metav1.Condition {
@@ -162,9 +163,9 @@ func (p *pass) preciseRouting() *metav1.Condition {
 	case serving == nil || !*serving.Routing.Precise:
 		return nil
 	case p.Load.PreciseError != "":
-		return fails("Estimating", p.Load.PreciseError)
+		return fails(v1alpha1.ReasonEstimating, p.Load.PreciseError)
 	case !p.Load.Complete:
 		return meta.FindStatusCondition(p.Model.Status.Conditions, v1alpha1.ConditionPreciseRouting)
 	}
-	return holds("KVEvents", "")
+	return holds(v1alpha1.ReasonKVEvents, "")
 }

@@ -19,7 +19,7 @@ type Observation struct {
 	Operations []v1alpha1.Operation
 	// Namesakes are the Models of the namespace that answer to one of this one's Names.
 	Namesakes []v1alpha1.Model
-	// Claims are needed only while NeedsClaims says so.
+	// Claims are in a fixed order.
 	Claims []Claim
 	Load   demand.Load
 
@@ -96,7 +96,7 @@ func Decide(o Observation, platform Platform, now time.Time) Decision {
 
 func (p *pass) stepRevisions() {
 	p.history = newHistory(p.Revisions)
-	resolved, err := Resolve(p.Model, p.Presets, p.platform)
+	resolved, err := p.resolve(p.Model.Spec)
 	if p.rejected = err; err == nil {
 		p.history = p.history.with(p.Model, *resolved)
 	}
@@ -106,6 +106,15 @@ func (p *pass) stepRevisions() {
 		p.out.Revisions = p.history.changedFrom(p.Revisions)
 		p.out.OldRevisions = p.history.expired(p.Model.Status.StableRevision, p.Replicas)
 	}
+}
+
+// resolve returns the revision that the Model would ask for with this spec, or why that would not be accepted.
+func (p *pass) resolve(spec v1alpha1.ModelSpec) (*v1alpha1.RevisionSpec, error) {
+	resolved, err := Resolve(&v1alpha1.Model{ObjectMeta: p.Model.ObjectMeta, Spec: spec}, p.Presets, p.platform)
+	if err != nil {
+		return nil, err
+	}
+	return resolved, p.refuseShrink(resolved)
 }
 
 // stepUnrecorded handles Replicas whose revisions are gone while the spec is not accepted: only a stop touches them.

@@ -57,10 +57,11 @@ func (p *pass) recordTransitions() {
 	if is.StableRevision != was.StableRevision && was.StableRevision != "" {
 		p.note("RolledOut", "revision %d is rolled out", p.wanted.Number)
 	}
-	p.recordCondition(v1alpha1.ConditionAccepted, "Accepted", "the spec is accepted", "InvalidSpec", "PresetNotFound")
-	p.recordCondition(v1alpha1.ConditionNameUnique, "ModelNameConflictResolved", "no other Model uses its names", "ModelNameConflict")
-	p.recordCondition(v1alpha1.ConditionAdaptersReady, "AdaptersLoaded", "no adapter fails", "AdapterFailed")
-	p.recordCondition(v1alpha1.ConditionPreciseRouting, "PreciseRouting", "routing no longer falls back to the estimate", "Estimating")
+	p.recordCondition(v1alpha1.ConditionAccepted, "Accepted", "the spec is accepted", v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonPresetNotFound)
+	p.recordCondition(v1alpha1.ConditionNameUnique, "ModelNameConflictResolved", "no other Model uses its names", v1alpha1.ReasonModelNameConflict)
+	p.recordCondition(v1alpha1.ConditionAdaptersReady, "AdaptersLoaded", "no adapter fails", v1alpha1.ReasonAdapterFailed)
+	p.recordCondition(v1alpha1.ConditionPreciseRouting, "PreciseRouting", "routing no longer falls back to the estimate", v1alpha1.ReasonEstimating)
+	p.recordCondition(v1alpha1.ConditionStorageSized, "StorageSized", "no claim fails to grow", v1alpha1.ReasonNotExpandable, v1alpha1.ReasonExpansionFailed)
 	if is.Phase != was.Phase {
 		bad := is.Phase == v1alpha1.ModelFailed || is.Phase == v1alpha1.ModelDegraded
 		p.out.Events = append(p.out.Events, newEvent(bad, string(is.Phase), phaseNote(is), p.now))

@@ -127,16 +127,18 @@ func (p *pass) check(op *v1alpha1.Operation, before, after *editable) error {
 	return nil
 }
 
-func (p *pass) resolve(spec v1alpha1.ModelSpec) (*v1alpha1.RevisionSpec, error) {
-	return Resolve(&v1alpha1.Model{ObjectMeta: p.Model.ObjectMeta, Spec: spec}, p.Presets, p.platform)
-}
-
 func (p *pass) edit(op *v1alpha1.Operation, patch, mark string) {
 	// Both are JSON objects, so they cannot fail to merge.
 	p.out.Edit, _ = jsonpatch.MergeMergePatches([]byte(patch), annotationPatch(v1alpha1.AnnotationOperation, &mark))
 }
 
 func undoneMark(op *v1alpha1.Operation) string { return string(op.UID) + "/undone" }
+
+// undoing is true in the pass that first sees the spec as an Operation's undo has left it.
+func (p *pass) undoing() bool {
+	mark := p.Model.Annotations[v1alpha1.AnnotationOperation]
+	return find(p.Operations, func(op *v1alpha1.Operation) bool { return mark == undoneMark(op) && !op.Status.Phase.Ended() }) != nil
+}
 
 // undo takes a change back, unless that would lose an edit that was made since.
 func (p *pass) undo(op *v1alpha1.Operation) bool {

@@ -89,7 +89,7 @@ func (p *pass) waitingFor() string {
 }
 
 func lacksPlace(r *v1alpha1.Replica) bool {
-	return r.Status.Reason == v1alpha1.ReasonNoRoom || r.Status.Reason == "Unschedulable"
+	return r.Status.Reason == v1alpha1.ReasonNoRoom || r.Status.Reason == v1alpha1.ReasonUnschedulable
 }
 
 // describe says where a replica that is not ready stands.

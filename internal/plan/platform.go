@@ -4,6 +4,7 @@ package plan
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"recua.dev/recua/api/v1alpha1"
 )
@@ -25,3 +26,5 @@ type Claim struct {
 	// Mounted is true while a pod uses it.
 	Mounted bool
 }
+
+func (c *Claim) capacity() *resource.Quantity { return c.Object.Status.Capacity.Storage() }

@@ -111,8 +111,11 @@ func (p *pass) phase() (v1alpha1.ModelPhase, string) {
 	return p.activePhase(), cmp.Or(p.waitingFor(), p.remark())
 }
 
-// remark is what a ready replica has to say, as when its Ray workers cannot be placed.
+// remark is what is amiss although the replicas are ready, as when a claim cannot grow or Ray workers cannot be placed.
 func (p *pass) remark() string {
+	if sized := p.storageSized(); sized != nil && sized.Status == metav1.ConditionFalse && sized.Reason != v1alpha1.ReasonExpanding {
+		return sized.Message
+	}
 	if r := find(p.replicas, func(r *v1alpha1.Replica) bool { return stateOf(r) == ready && r.Status.Message != "" }); r != nil {
 		return describe(r)
 	}
@@ -146,7 +149,8 @@ func (d *Decision) Expose(condition *metav1.Condition, urls []string, now time.T
 	d.Status.URL, d.Status.URLs = cmp.Or(urls...), urls
 	was := meta.FindStatusCondition(d.Status.Conditions, v1alpha1.ConditionExposed)
 	if condition != nil && (was == nil || was.Status != condition.Status || was.Reason != condition.Reason) {
-		event := newEvent(condition.Status == metav1.ConditionFalse, condition.Reason, cmp.Or(condition.Message, d.Status.URL), now)
+		faulty := condition.Status == metav1.ConditionFalse && condition.Reason != v1alpha1.ReasonRoutePending
+		event := newEvent(faulty, condition.Reason, cmp.Or(condition.Message, d.Status.URL), now)
 		d.Events, d.Status.Events = append(d.Events, event), withEvents(d.Status.Events, event)
 	}
 	setCondition(&d.Status, v1alpha1.ConditionExposed, condition, now)

@@ -20,13 +20,6 @@ const (
 	remountAfter = 150 * time.Second
 )
 
-// NeedsClaims reports whether Decide would look at the Model's claims.
-func NeedsClaims(operations []v1alpha1.Operation) bool {
-	return find(operations, func(op *v1alpha1.Operation) bool {
-		return op.Spec.Type == v1alpha1.OperationExpandVolume && !op.Status.Phase.Ended()
-	}) != nil
-}
-
 func (e roleEdit) expand(size resource.Quantity) (*v1alpha1.OperationPayload, error) {
 	present := e.present.Storage
 	if present == nil || present.Size == nil {
@@ -47,8 +40,8 @@ func (e roleEdit) expand(size resource.Quantity) (*v1alpha1.OperationPayload, er
 // claimsSized returns the claims that the settings give this size, by name.
 func (p *pass) claimsSized(s *v1alpha1.Settings, size resource.Quantity) []Claim {
 	claims := slices.DeleteFunc(slices.Clone(p.Claims), func(c Claim) bool {
-		storage := settingsWorkload(s, c.Role).Storage
-		return storage == nil || storage.Size == nil || storage.Size.Cmp(size) != 0 || c.Object.DeletionTimestamp != nil
+		storage := sizedStorage(s, c.Role)
+		return storage == nil || storage.Size.Cmp(size) != 0 || c.Object.DeletionTimestamp != nil
 	})
 	slices.SortFunc(claims, func(a, b Claim) int { return cmp.Compare(a.Object.Name, b.Object.Name) })
 	return claims
@@ -57,8 +50,7 @@ func (p *pass) claimsSized(s *v1alpha1.Settings, size resource.Quantity) []Claim
 func (p *pass) checkClaims(s *v1alpha1.Settings, size resource.Quantity) error {
 	for _, c := range p.claimsSized(s, size) {
 		if state, _ := classify(c.Object, size); state != claimGrown && !c.Expandable {
-			return fmt.Errorf("claim %s is of storage class %q, which does not allow expansion; set allowVolumeExpansion on the class, or move to another",
-				c.Object.Name, ptr.Deref(c.Object.Spec.StorageClassName, ""))
+			return notExpandable(c)
 		}
 	}
 	return nil
@@ -116,7 +108,7 @@ func (p *pass) followClaims(op *v1alpha1.Operation) {
 	for _, c := range p.claimsSized(&p.wanted.Settings, size) {
 		state, cause := classify(c.Object, size)
 		if state == claimInfeasible {
-			p.giveUpExpansion(op, fmt.Sprintf("claim %s cannot grow to %s: %s", c.Object.Name, &size, cmp.Or(cause.Message, "its driver refuses")))
+			p.giveUpExpansion(op, cannotGrow(c, size, cause.Message))
 			return
 		}
 		row := p.followClaim(op, c, state, cause)
@@ -144,7 +136,7 @@ func (p *pass) followClaim(op *v1alpha1.Operation, c Claim, state claimState, ca
 	row := v1alpha1.OperationRow{Name: c.Object.Name, State: "Growing the volume"}
 	switch {
 	case state == claimGrown:
-		row.Done, row.State = true, c.Object.Status.Capacity.Storage().String()
+		row.Done, row.State = true, c.capacity().String()
 	case state == claimUnbound:
 		row.Done, row.State = !c.Mounted, "Not bound yet"
 	case state == claimNotAsked:

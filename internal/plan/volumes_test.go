@@ -90,3 +90,68 @@ func TestAnExpansionThatCannotWorkIsRefusedAtOnce(t *testing.T) {
 	w.edit("{storage: null}")
 	w.expectEnd(w.do(expandTo23), v1alpha1.OperationFailed, "no storage")
 }
+
+func TestAnEditCannotShrinkAClaim(t *testing.T) {
+	w := withClaim(t, true)
+	w.edit("{storage: {size: 10Gi}}")
+	w.settle()
+	accepted := w.condition(v1alpha1.ConditionAccepted)
+	w.expect(accepted.Reason == v1alpha1.ReasonInvalidSpec && strings.Contains(accepted.Message, "claim c has 20Gi; give at least 20Gi"), "a refusal, not %+v", accepted)
+	w.expect(w.ready("") == 1 && w.Replicas[0].Spec.Storage.Size.String() == "20Gi", "the replica to keep its size")
+
+	w.Claims = nil
+	w.settle()
+	w.expect(w.condition(v1alpha1.ConditionAccepted).Reason == v1alpha1.ReasonAccepted, "any size once the claims are gone")
+}
+
+func TestASizeThatNoClaimHasReachedCanBeTakenBack(t *testing.T) {
+	w := withClaim(t, true)
+	for _, step := range []struct{ size, want string }{{"9Ti", "Accepted"}, {"19Gi", "InvalidSpec"}, {"20Gi", "Accepted"}} {
+		w.edit("{storage: {size: " + step.size + "}}")
+		w.settle()
+		w.expect(w.condition(v1alpha1.ConditionAccepted).Reason == step.want, "%s to be %s", step.size, step.want)
+	}
+}
+
+func TestCancellingAnExpansionThatAClaimHasMadeLeavesAnAcceptedSpec(t *testing.T) {
+	w := withClaim(t, true)
+	w.Claims = append(w.Claims, Claim{Role: v1alpha1.RoleServe, Expandable: true, Mounted: true, Object: w.Claims[0].Object.DeepCopy()})
+	w.Claims[1].Object.Name = "slower"
+	op := w.submit(expandTo23)
+	w.settle()
+	w.resizer("23Gi", "")
+	w.operation(op).Spec.Cancel = true
+	w.settle()
+	w.expectEnd(w.operation(op).Status, v1alpha1.OperationCancelled, "undone")
+	w.expect(w.Model.Status.Phase == v1alpha1.ModelRunning, "no complaint about the smaller size")
+}
+
+func TestStatusFollowsASizeThatWasRaisedByAnEdit(t *testing.T) {
+	w := withClaim(t, true)
+	is := func(reason, message string) {
+		t.Helper()
+		got := w.condition(v1alpha1.ConditionStorageSized)
+		w.expect(got.Reason == reason && strings.Contains(got.Message, message), "%s (%s), not %+v", reason, message, got)
+	}
+	is(v1alpha1.ReasonSized, "")
+
+	w.Claims[0].Expandable = false
+	w.edit("{storage: {size: 23Gi}}")
+	w.settle()
+	is(v1alpha1.ReasonNotExpandable, "set allowVolumeExpansion on the class, or set storage.size back to 20Gi")
+	w.expect(strings.Contains(w.Model.Status.Message, "allowVolumeExpansion") && len(w.events(v1alpha1.ReasonNotExpandable)) == 1, "a message and one warning")
+
+	w.Claims[0].Expandable = true
+	w.Claims[0].Object.Spec.Resources.Requests[corev1.ResourceStorage] = *w.Model.Spec.Storage.Size
+	w.resizer("20Gi", `allocatedResourceStatuses: {storage: ControllerResizeInfeasible}, conditions: [{type: ControllerResizeError, status: 'True', message: too large}]`)
+	is(v1alpha1.ReasonExpansionFailed, "claim c cannot grow to 23Gi: too large; lower storage.size")
+	w.resizer("20Gi", w.awaitsMount())
+	is(v1alpha1.ReasonExpanding, "recua restart m")
+	w.resizer("23Gi", "")
+	is(v1alpha1.ReasonSized, "")
+	w.expect(w.Model.Status.Message == "", "the message to clear")
+
+	w.edit("{storage: null}")
+	w.settle()
+	is("", "")
+}

@@ -82,7 +82,7 @@ func TestRealEnginesAnswerThroughTraefik(t *testing.T) {
 	for name := range sources {
 		r.AwaitPhase(t, name, v1alpha1.ModelRunning)
 		base := traefik + "/" + r.Namespace + "/" + name
-		awaitExposed(t, r, name, "Accepted", base+"/v1")
+		awaitExposed(t, r, name, v1alpha1.ReasonRouteAccepted, base+"/v1")
 		r.At(base).AwaitStatus(t, "/v1", name, http.StatusOK)
 		if reply, err := r.At(traefik+"/publishers/"+r.Namespace+"/models/"+name).Stream(t.Context(), name, 32); err != nil || len(reply.Text()) != 32 {
 			t.Errorf("%s streamed %q: %v", name, reply.Text(), err)
@@ -92,7 +92,7 @@ func TestRealEnginesAnswerThroughTraefik(t *testing.T) {
 	t.Log("the timeout of a route fires")
 	r.AwaitPhase(t, "slow", v1alpha1.ModelRunning)
 	mine := r.At(traefik + "/mine/v1")
-	awaitExposed(t, r, "slow", "Accepted", mine.URL)
+	awaitExposed(t, r, "slow", v1alpha1.ReasonRouteAccepted, mine.URL)
 	mine.AwaitStatus(t, "", "slow", http.StatusOK)
 	reply := mine.Post(t, "/chat/completions", `{"model":"slow","messages":[{"role":"user","content":"Hello"}],"sim_fault":"hang"}`)
 	if reply.Status != http.StatusGatewayTimeout || reply.Get("error.code").Str != "timeout" {

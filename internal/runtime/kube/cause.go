@@ -20,15 +20,14 @@ import (
 
 // The causes that status shows, besides those that the kubelet names.
 const (
-	reasonUnschedulable = "Unschedulable"
-	reasonQueued        = "Queued"
-	reasonUnboundClaim  = "UnboundClaim"
-	ReasonImagePull     = "ImagePull"
-	reasonQuota         = "QuotaExceeded"
-	reasonRefused       = "PodRefused"
-	reasonNameTaken     = "NameTaken"
-	reasonNodeLost      = "NodeLost"
-	reasonOOM           = "OOMKilled"
+	reasonQueued       = "Queued"
+	reasonUnboundClaim = "UnboundClaim"
+	ReasonImagePull    = "ImagePull"
+	reasonQuota        = "QuotaExceeded"
+	reasonRefused      = "PodRefused"
+	reasonNameTaken    = "NameTaken"
+	reasonNodeLost     = "NodeLost"
+	reasonOOM          = "OOMKilled"
 )
 
 // memberOf says how a pod is doing.
@@ -36,7 +35,7 @@ func memberOf(pod *corev1.Pod) runtime.Member {
 	attempt, _ := strconv.ParseInt(pod.Labels[labelAttempt], 10, 32)
 	member := runtime.Member{
 		ID: string(pod.UID), Attempt: int32(attempt), Ended: endOf(pod),
-		Member: v1alpha1.Member{Name: pod.Labels[v1alpha1.LabelMember], Group: pod.Labels[labelGroup], Pod: pod.Name, Node: pod.Spec.NodeName},
+		Member: v1alpha1.Member{Name: pod.Labels[v1alpha1.LabelMember], Group: pod.Labels[v1alpha1.LabelWorkerGroup], Pod: pod.Name, Node: pod.Spec.NodeName},
 	}
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		member.Owner = owner.UID
@@ -176,7 +175,7 @@ func whyUnplaced(pod *corev1.Pod) *runtime.Obstacle {
 		message = fmt.Sprintf("%s; see kubectl -n %s describe pvc %s", message, pod.Namespace, strings.Join(claimsOf(pod), " "))
 		return &runtime.Obstacle{Reason: reasonUnboundClaim, Message: message}
 	}
-	return &runtime.Obstacle{Reason: reasonUnschedulable, Message: message}
+	return &runtime.Obstacle{Reason: v1alpha1.ReasonUnschedulable, Message: message}
 }
 
 func claimsOf(pod *corev1.Pod) []string {

@@ -77,8 +77,7 @@ func checkOurs(kind string, object client.Object) error {
 	if kubeclient.Ours(object) {
 		return nil
 	}
-	message := fmt.Sprintf("%s %q exists and is not Recua's; rename it or the Model", kind, object.GetName())
-	return &runtime.Obstacle{Reason: reasonNameTaken, Message: message, NeedsUser: true}
+	return &runtime.Obstacle{Reason: reasonNameTaken, Message: kubeclient.NameTaken(kind, object).Error(), NeedsUser: true}
 }
 
 func (b *Backend) listOf(ctx context.Context, model *v1alpha1.Model, into client.ObjectList) error {
@@ -136,7 +135,9 @@ func (b *Backend) growClaims(ctx context.Context, model *v1alpha1.Model, replica
 		}
 		patch := client.MergeFromWithOptions(claim.Object.DeepCopy(), client.MergeFromWithOptimisticLock{})
 		claim.Object.Spec.Resources.Requests[corev1.ResourceStorage] = size
-		err = errors.Join(err, b.client.Patch(ctx, claim.Object, patch))
+		if refused := b.client.Patch(ctx, claim.Object, patch); refused != nil {
+			err = errors.Join(err, fmt.Errorf("claim %s cannot grow to %s: %w", claim.Object.Name, &size, refusal(refused)))
+		}
 	}
 	return err
 }

@@ -45,10 +45,10 @@ func (c *Cluster) syncShared(ctx context.Context, model *v1alpha1.Model) error {
 		return err
 	}
 	service, wanted := rayService(model, list.Items)
-	err := errors.Join(kubeclient.Keep(ctx, c.client, service, wanted), c.growClaims(ctx, model, list.Items), c.noteCachingNodes(ctx, model))
+	err := errors.Join(kubeclient.Keep(ctx, c.client, c.live, service, wanted), c.growClaims(ctx, model, list.Items), c.noteCachingNodes(ctx, model))
 	for _, role := range []v1alpha1.Role{v1alpha1.RoleServe, v1alpha1.RolePrefill, v1alpha1.RoleDecode} {
 		budget, wanted := disruptionBudget(model, role, list.Items)
-		err = errors.Join(err, kubeclient.Keep(ctx, c.client, budget, wanted))
+		err = errors.Join(err, kubeclient.Keep(ctx, c.client, c.live, budget, wanted))
 	}
 	return err
 }
@@ -72,7 +72,7 @@ func disruptionBudget(model *v1alpha1.Model, role v1alpha1.Role, replicas []v1al
 			MinAvailable: new(intstr.FromInt(int(desired)*nodes - 1)),
 			Selector: &metav1.LabelSelector{
 				MatchLabels:      roleLabels(model.Name, role),
-				MatchExpressions: []metav1.LabelSelectorRequirement{{Key: labelGroup, Operator: metav1.LabelSelectorOpDoesNotExist}},
+				MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1alpha1.LabelWorkerGroup, Operator: metav1.LabelSelectorOpDoesNotExist}},
 			},
 			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
 		},
@@ -124,7 +124,7 @@ func (c *Cluster) Watches() []source.Source {
 func (c *Cluster) CleanUp(ctx context.Context, removal controller.Removal) error {
 	model := removal.Model
 	if removal.Policy == v1alpha1.TerminationWipeOut {
-		if err := c.wipeNodes(ctx, model, removal.Sources); err != nil {
+		if err := c.wipeNodes(ctx, model, wipe{removal.Sources, removal.InUse}); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,6 @@ const (
 	ComponentController = "controller"
 
 	labelAttempt = "recua.dev/attempt"
-	labelGroup   = "recua.dev/group"
 	// labelClaimPrefix starts a label that all pods which mount one single-node claim have.
 	labelClaimPrefix = "recua.dev/claim-"
 	// annotationReplica holds the Replica's whole name, which may be too long for a label.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -115,18 +114,14 @@ func (c *Cluster) forgetNodes(model *v1alpha1.Model) {
 
 // wipeNodes runs a pod on each node that has cached the Model's weights, and fails until all have ended. A node that
 // cannot be wiped gets a warning, and never keeps the Model from going.
-func (c *Cluster) wipeNodes(ctx context.Context, model *v1alpha1.Model, sources []string) error {
+func (c *Cluster) wipeNodes(ctx context.Context, model *v1alpha1.Model, w wipe) error {
 	secret, err := c.secretOf(ctx, model)
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	keep, err := c.sourcesOfOthers(ctx, model)
-	if err != nil {
-		return err
-	}
 	for key, node := range secret.Annotations {
 		if _, gone := c.node(ctx, node); strings.HasPrefix(key, annotationNodePrefix) && gone == nil {
-			err = errors.Join(err, c.awaitWipe(ctx, model, c.wipePod(model, node, wipe{sources, keep})))
+			err = errors.Join(err, c.awaitWipe(ctx, model, c.wipePod(model, node, w)))
 		}
 	}
 	return err
@@ -147,32 +142,6 @@ func (c *Cluster) awaitWipe(ctx context.Context, model *v1alpha1.Model, pod *cor
 	}
 	c.Events.Eventf(model, corev1.EventTypeWarning, "WipeOutIncomplete", "weights may remain in %s on node %s", pod.Spec.Volumes[0].HostPath.Path, pod.Spec.NodeName)
 	return nil
-}
-
-// sourcesOfOthers looks only in the Model's namespace: the cache is that namespace's own, and the list goes into a pod
-// that its users can read.
-func (c *Cluster) sourcesOfOthers(ctx context.Context, model *v1alpha1.Model) ([]string, error) {
-	var revisions v1alpha1.RevisionList
-	var models v1alpha1.ModelList
-	within := client.InNamespace(model.Namespace)
-	if err := errors.Join(c.client.List(ctx, &revisions, within), c.client.List(ctx, &models, within)); err != nil {
-		return nil, err
-	}
-	var sources []string
-	for i := range revisions.Items {
-		if spec := &revisions.Items[i].Spec; spec.Model != model.Name && spec.Settings.Source != "" {
-			sources = append(sources, spec.Settings.Source)
-		}
-	}
-	for i := range models.Items {
-		if serving := models.Items[i].Status.Serving; serving != nil && models.Items[i].Name != model.Name {
-			for _, adapter := range serving.Adapters {
-				sources = append(sources, adapter.Source)
-			}
-		}
-	}
-	slices.Sort(sources)
-	return slices.Compact(sources), nil
 }
 
 func (c Config) wipePod(model *v1alpha1.Model, node string, w wipe) *corev1.Pod {

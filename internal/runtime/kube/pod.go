@@ -185,7 +185,7 @@ func identify(pod *corev1.Pod, replica *v1alpha1.Replica, member launch.Spec) {
 	pod.Labels[v1alpha1.LabelMember] = member.Member
 	pod.Labels[labelAttempt] = strconv.Itoa(int(replica.Status.Attempt))
 	if member.Group != "" {
-		pod.Labels[labelGroup] = member.Group
+		pod.Labels[v1alpha1.LabelWorkerGroup] = member.Group
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, annotationReplica, replica.Name)
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "kubectl.kubernetes.io/default-container", mainContainer)
