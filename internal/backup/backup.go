@@ -24,6 +24,7 @@ import (
 	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/embedded"
 	"recua.dev/recua/internal/home"
+	"recua.dev/recua/internal/peer"
 	"recua.dev/recua/internal/trust"
 	"recua.dev/recua/internal/version"
 )
@@ -125,20 +126,12 @@ func fetchCounts(ctx context.Context, h home.Home, root trust.Root) ([]byte, err
 	if err != nil {
 		return nil, fmt.Errorf("%w; try again", err)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, up.PeerURL+CountsPath, nil)
+	counts, err := peer.Open(ctx, root.PeerToken(), http.MethodGet, up.PeerURL+CountsPath, nil)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the usage records from recua up: %w", err)
 	}
-	request.Header.Set("Authorization", "Bearer "+root.PeerToken())
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("reading the usage records: %w", err)
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("reading the usage records: recua up answered %s", response.Status)
-	}
-	return io.ReadAll(response.Body)
+	defer counts.Close()
+	return io.ReadAll(counts)
 }
 
 func (c content) write(w io.Writer) error {

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"recua.dev/recua/internal/peer"
 )
 
 const (
@@ -30,8 +32,6 @@ type FollowerOptions struct {
 	Gateways Gateways
 	// Token is the peer token.
 	Token string
-	// Self is the name in this gateway's own reports, which are then left out. The controller has none.
-	Self string
 	// OnChange, if set, is called with the Models whose Load has changed. It may be called from several goroutines.
 	OnChange func([]Key)
 	// OnComplete, if set, is called when Load.Complete has changed.
@@ -40,8 +40,7 @@ type FollowerOptions struct {
 
 // Follower holds the latest report of every gateway.
 type Follower struct {
-	opts   FollowerOptions
-	client *http.Client
+	opts FollowerOptions
 
 	mu         sync.RWMutex
 	listed     bool
@@ -60,12 +59,7 @@ type gateway struct {
 
 // NewFollower returns a Follower that hears nothing until it is started.
 func NewFollower(opts FollowerOptions) *Follower {
-	return &Follower{
-		opts:       opts,
-		client:     &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
-		gateways:   map[string]*gateway{},
-		lastActive: map[Key]time.Time{},
-	}
+	return &Follower{opts: opts, gateways: map[string]*gateway{}, lastActive: map[Key]time.Time{}}
 }
 
 // Load returns the present demand on one Model.
@@ -120,8 +114,6 @@ func (f *Follower) track(ctx context.Context, urls []string, streams *sync.WaitG
 	return changed
 }
 
-var errSelf = errors.New("the gateway is this one")
-
 func (f *Follower) follow(ctx context.Context, url string, g *gateway) {
 	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
 		heard := false
@@ -130,11 +122,8 @@ func (f *Follower) follow(ctx context.Context, url string, g *gateway) {
 			f.record(g, true, index(report))
 		})
 		// Where nothing listens there is no gateway, and so no load. Any other silence may hide some.
-		empty := errors.Is(err, errSelf) || errors.Is(err, syscall.ECONNREFUSED)
+		empty := errors.Is(err, syscall.ECONNREFUSED)
 		f.record(g, empty, nil)
-		if errors.Is(err, errSelf) {
-			return
-		}
 		if heard {
 			retry = firstRetry
 		}
@@ -152,29 +141,18 @@ func (f *Follower) stream(ctx context.Context, url string, each func(Report)) er
 	watchdog := time.AfterFunc(silence, cancel)
 	defer watchdog.Stop()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url+Path, nil)
+	reports, err := peer.Open(ctx, f.opts.Token, http.MethodGet, url+Path, nil)
 	if err != nil {
 		return err
 	}
-	request.Header.Set("Authorization", "Bearer "+f.opts.Token)
-	response, err := f.client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("it answered %s", response.Status)
-	}
-	lines := bufio.NewScanner(response.Body)
+	defer reports.Close()
+	lines := bufio.NewScanner(reports)
 	lines.Buffer(nil, maxReportSize)
 	for lines.Scan() {
 		watchdog.Reset(silence)
 		var report Report
 		if err := json.Unmarshal(lines.Bytes(), &report); err != nil {
 			return fmt.Errorf("report: %w", err)
-		}
-		if f.opts.Self != "" && report.Gateway == f.opts.Self {
-			return errSelf
 		}
 		each(report)
 	}

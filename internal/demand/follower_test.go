@@ -76,11 +76,10 @@ func await(t *testing.T, f *Follower, check func(Load) bool) Load {
 	return load
 }
 
-func TestLoadIsSummedOverTheOtherGateways(t *testing.T) {
+func TestLoadIsSummedOverTheGateways(t *testing.T) {
 	a := newGateway(t, "a", "token", Model{Running: 2, Queued: 1, Replicas: []Replica{{Name: "r", Running: 2, KVUsage: 0.5}}})
 	b := newGateway(t, "b", "token", Model{Running: 3, PreciseError: "gap", Replicas: []Replica{{Name: "r", Running: 3, KVUsage: 0.4}}})
-	self := newGateway(t, "self", "token", Model{Running: 100})
-	load := await(t, follow(t, FollowerOptions{Self: "self"}, a.URL, b.URL, self.URL), func(l Load) bool { return l.Complete })
+	load := await(t, follow(t, FollowerOptions{}, a.URL, b.URL), func(l Load) bool { return l.Complete })
 	if load.InFlight() != 6 || load.Replicas["r"] != (Replica{Name: "r", Running: 5, KVUsage: 0.5}) || load.PreciseError != "gap" {
 		t.Errorf("the load is %+v", load)
 	}

@@ -1,6 +1,6 @@
-// Package demand carries each gateway's load to the controller and to the other gateways.
+// Package demand carries each gateway's load to the controller.
 //
-// A gateway serves a stream of reports on its peer port, and whoever needs them follows every gateway. The follower
+// A gateway serves a stream of reports on its peer port, and the controller follows every gateway. The follower
 // thus knows which gateways it has not heard from, and one that restarts has the whole state at once.
 package demand
 

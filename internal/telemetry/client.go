@@ -3,30 +3,24 @@ package telemetry
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"recua.dev/recua/internal/demand"
+	"recua.dev/recua/internal/peer"
 )
 
-const (
-	fetchTimeout = 5 * time.Second
-	maxStatsSize = 256 << 20
-)
+const fetchTimeout = 5 * time.Second
 
 // Client reads Stats from all gateways.
 type Client struct {
 	Gateways demand.Gateways
 	// Token is the peer token.
 	Token string
-	// HTTP defaults to http.DefaultClient.
-	HTTP *http.Client
 }
 
 // Stats returns the sum over the gateways that answer within 5 s. It fails only when none does.
@@ -61,24 +55,14 @@ func (c *Client) Stats(ctx context.Context, q Query) (Stats, error) {
 	return sum, nil
 }
 
-func (c *Client) fetch(ctx context.Context, base string, q Query) (stats Stats, err error) {
+func (c *Client) fetch(ctx context.Context, base string, q Query) (Stats, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base+StatsPath+"?"+q.Values().Encode(), nil)
+	stats, err := peer.Call[Stats](ctx, c.Token, http.MethodGet, base+StatsPath+"?"+q.Values().Encode(), nil)
 	if err != nil {
-		return stats, err
+		return Stats{}, fmt.Errorf("the gateway at %s: %w", base, err)
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Token)
-	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
-	if err != nil {
-		return stats, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return stats, fmt.Errorf("gateway %s answered %s", base, response.Status)
-	}
-	err = json.NewDecoder(io.LimitReader(response.Body, maxStatsSize)).Decode(&stats)
-	return stats, err
+	return stats, nil
 }
 
 // combine sorts the entries and adds up those of one Model.

@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,13 +10,14 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"recua.dev/recua/internal/peer"
 )
 
 // PeerPath is where a gateway's peer port serves its Peers.
 const PeerPath = "/usage"
 
-// maxHandOver bounds the records that one gateway takes from another.
-const maxHandOver = 256 << 20
+const peerTimeout = 10 * time.Second
 
 // Peers is the Archive of a gateway that has neither a disk nor Valkey. It keeps its own records in memory, reads
 // those of the other gateways from them, and hands its own to one of them when it stops.
@@ -77,9 +77,8 @@ func (p *Peers) Read(ctx context.Context, q Query) ([]Record, error) {
 	}
 	records := p.own(q)
 	for _, gateway := range gateways {
-		var theirs []Record
-		query := url.Values{"namespace": {q.Namespace}, "from": {q.From}, "to": {q.To}}
-		if err := p.call(ctx, http.MethodGet, gateway, query, nil, &theirs); err != nil && !errors.Is(err, errSelf) {
+		theirs, err := p.call(ctx, http.MethodGet, gateway, url.Values{"namespace": {q.Namespace}, "from": {q.From}, "to": {q.To}}, nil)
+		if err != nil && !errors.Is(err, errSelf) {
 			return nil, fmt.Errorf("the gateway at %s: %w", gateway, err)
 		}
 		records = append(records, theirs...)
@@ -102,7 +101,7 @@ func (p *Peers) HandOver(ctx context.Context) error {
 	}
 	gateways, err := p.Gateways(ctx)
 	for _, gateway := range gateways {
-		if err = p.call(ctx, http.MethodPost, gateway, url.Values{}, body, &struct{}{}); err == nil {
+		if _, err = p.call(ctx, http.MethodPost, gateway, url.Values{}, body); err == nil {
 			p.mu.Lock()
 			clear(p.records)
 			p.mu.Unlock()
@@ -119,38 +118,21 @@ func (p *Peers) gateways(ctx context.Context) ([]string, error) {
 	return p.Gateways(ctx)
 }
 
-var errSelf = errors.New("that is this gateway")
+// errSelf is what a gateway answers to its own call.
+const errSelf = peer.Refusal(http.StatusLoopDetected)
 
-// peerClient never uses a proxy from the environment.
-var peerClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second}
-
-func (p *Peers) call(ctx context.Context, method, gateway string, query url.Values, body []byte, reply any) error {
+func (p *Peers) call(ctx context.Context, method, gateway string, query url.Values, body []byte) ([]Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
 	query.Set("sender", p.id)
-	request, err := http.NewRequestWithContext(ctx, method, gateway+PeerPath+"?"+query.Encode(), bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Authorization", "Bearer "+p.Token)
-	response, err := peerClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusOK:
-		return json.NewDecoder(io.LimitReader(response.Body, maxHandOver)).Decode(reply)
-	case http.StatusLoopDetected:
-		return errSelf
-	default:
-		return errors.New(response.Status)
-	}
+	return peer.Call[[]Record](ctx, p.Token, method, gateway+PeerPath+"?"+query.Encode(), body)
 }
 
 // ServeHTTP answers the other gateways. The caller checks their credential.
 func (p *Peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	if query.Get("sender") == p.id {
-		w.WriteHeader(http.StatusLoopDetected)
+		w.WriteHeader(int(errSelf))
 		return
 	}
 	if r.Method == http.MethodGet {
@@ -159,11 +141,11 @@ func (p *Peers) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var records []Record
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxHandOver)).Decode(&records); err != nil {
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, peer.MaxJSON)).Decode(&records); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 	} else if err := p.Add(r.Context(), "", records); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	} else {
-		_, _ = io.WriteString(w, "{}")
+		_, _ = io.WriteString(w, "[]")
 	}
 }

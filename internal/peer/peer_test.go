@@ -1,0 +1,32 @@
+package peer
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"recua.dev/recua/internal/trust"
+)
+
+func TestOnlyThePeersOwnAnswerOf200IsRead(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/echo", func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })
+	mux.Handle("/moved", http.RedirectHandler("/echo", http.StatusTemporaryRedirect))
+	server := httptest.NewServer(trust.Require("token", mux))
+	defer server.Close()
+	for _, test := range []struct {
+		token, path string
+		want        int
+		err         error
+	}{
+		{"token", "/echo", 7, nil},
+		{"another", "/echo", 0, Refusal(http.StatusUnauthorized)},
+		{"token", "/moved", 0, Refusal(http.StatusTemporaryRedirect)},
+	} {
+		if got, err := Call[int](t.Context(), test.token, http.MethodPost, server.URL+test.path, []byte("7")); got != test.want || !errors.Is(err, test.err) {
+			t.Errorf("%+v: got %d, %v", test, got, err)
+		}
+	}
+}
