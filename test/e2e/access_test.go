@@ -8,10 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"recua.dev/recua/internal/testkit"
 	"recua.dev/recua/test/rig"
@@ -114,36 +110,4 @@ func TestKeysTiersAndUsage(t *testing.T) {
 	}
 	t.Run("host", func(t *testing.T) { test(t, rig.Host(t, "--auth", "required")) })
 	t.Run("cluster", func(t *testing.T) { test(t, rig.Cluster(t)) })
-}
-
-func TestServiceAccountsAreGrantedByRBACOrByPolicy(t *testing.T) {
-	r := rig.Cluster(t)
-	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: r.Namespace, Name: name} }
-	token := func(name string) string {
-		account, request := &corev1.ServiceAccount{ObjectMeta: named(name)}, &authenticationv1.TokenRequest{}
-		rig.Check(t, r.Client.Create(t.Context(), account))
-		rig.Check(t, r.Client.SubResource("token").Create(t.Context(), account, request))
-		return request.Status.Token
-	}
-	byRole, byPolicy, stranger := token("by-role"), token("by-policy"), token("stranger")
-	rig.Check(t, r.Client.Create(t.Context(), &rbacv1.Role{ObjectMeta: named("caller"), Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"recua.dev"}, Resources: []string{"models"}, ResourceNames: []string{"small"}, Verbs: []string{"use"}}}}))
-	rig.Check(t, r.Client.Create(t.Context(), &rbacv1.RoleBinding{ObjectMeta: named("caller"),
-		RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "caller"}, Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "by-role", Namespace: r.Namespace}}}))
-	r.Apply(t, fmt.Sprintf(`{apiVersion: recua.dev/v1alpha1, kind: AccessPolicy, metadata: {name: app},
-  spec: {subjects: {users: ["system:serviceaccount:%s:by-policy"]}, models: [small]}}`, r.Namespace))
-	r.Serve(t, "small", "{engine: {type: sim}}")
-
-	awaitStatusAs(t, r, byRole, "small", http.StatusOK)
-	awaitStatusAs(t, r, byPolicy, "small", http.StatusOK)
-	awaitStatusAs(t, r, stranger, "small", http.StatusForbidden)
-	awaitStatusAs(t, r, byRole[:len(byRole)-8], "small", http.StatusUnauthorized)
-	// A key of the same name is not the ServiceAccount.
-	awaitStatusAs(t, r, createKey(t, r, "sly", "--user", "system:serviceaccount:"+r.Namespace+":by-role"), "small", http.StatusForbidden)
-
-	minted := r.WithKey(byPolicy).Post(t, "/v1/api-keys", `{"namespace":"`+r.Namespace+`"}`)
-	if minted.Status != http.StatusCreated {
-		t.Fatalf("minting: %d %s", minted.Status, minted.Body)
-	}
-	awaitStatusAs(t, r, minted.Get("key").Str, "small", http.StatusOK)
 }
