@@ -37,7 +37,7 @@ func (s *Service) oversees(ctx context.Context, caller *Caller, namespace string
 }
 
 func unavailable(what string, err error) *Denial {
-	return &Denial{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: what + ": " + err.Error()}
+	return &Denial{Status: http.StatusServiceUnavailable, Code: "store_unavailable", Header: retryAfter(5 * time.Second), Message: what + ": " + err.Error()}
 }
 
 // Usage returns the records that the caller may see, summed over all gateways.

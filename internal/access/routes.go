@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"recua.dev/recua/internal/access/usage"
+	"recua.dev/recua/internal/apierror"
 )
 
 // Paths are the roots of the routes that Handler serves.
@@ -33,8 +33,14 @@ func (s *Service) Handler() http.Handler {
 	mux.Handle("DELETE /v1/api-keys/{id}", route(s, http.StatusOK, s.revokeKey))
 	mux.Handle("GET /v1/usage", route(s, http.StatusOK, s.getUsage))
 	mux.Handle("GET /v1/quotas", route(s, http.StatusOK, s.getQuotas))
+	for path, methods := range map[string]string{"/v1/api-keys": "GET, POST", "/v1/api-keys/{id}": "DELETE", "/v1/usage": "GET", "/v1/quotas": "GET"} {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			writeDenial(w, &Denial{Status: http.StatusMethodNotAllowed, Code: "method_not_allowed", Header: http.Header{"Allow": {methods}},
+				Message: fmt.Sprintf("%s takes %s.", path, methods)})
+		})
+	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		writeDenial(w, &Denial{Status: http.StatusNotFound, Code: "unknown_url", Message: fmt.Sprintf("There is no route %s %s.", r.Method, r.URL.Path)})
+		writeDenial(w, &Denial{Status: http.StatusNotFound, Code: "unknown_url", Message: fmt.Sprintf("There is no route %.300s.", r.URL.Path)})
 	})
 	return mux
 }
@@ -62,7 +68,10 @@ func route[T any](s *Service, status int, handle func(*http.Request, *Caller) (T
 			writeDenial(w, denial)
 			return
 		}
-		writeJSON(w, status, reply)
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Cache-Control", "no-store")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(reply) // It fails only when the client has left.
 	})
 }
 
@@ -74,27 +83,8 @@ func Credential(h http.Header) string {
 	return h.Get("X-Api-Key")
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
-}
-
 func writeDenial(w http.ResponseWriter, d *Denial) {
-	var body struct {
-		Error struct {
-			Message string `json:"message"`
-			Type    string `json:"type"`
-			Code    string `json:"code"`
-		} `json:"error"`
-	}
-	body.Error.Message, body.Error.Type, body.Error.Code = d.Message, "invalid_request_error", d.Code
-	if d.Status >= http.StatusInternalServerError {
-		body.Error.Type = "server_error"
-	}
-	maps.Copy(w.Header(), d.Header)
-	writeJSON(w, d.Status, body)
+	apierror.Write(w, d.Status, d.Header, apierror.New(d.Status, d.Code, d.Message).Line())
 }
 
 func badRequest(format string, args ...any) *Denial {

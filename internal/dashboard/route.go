@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/internal/access"
+	"recua.dev/recua/internal/apierror"
 	"recua.dev/recua/internal/manifest"
 )
 
@@ -68,17 +69,10 @@ func answer[T any](handle func(*http.Request) (T, error)) http.Handler {
 	})
 }
 
-// writeError uses OpenAI's form, as the gateway does, so that the page reads one kind of error.
+// writeError uses the gateway's form, so that the page reads one kind of error.
 func writeError(w http.ResponseWriter, err error) {
-	var body struct {
-		Error struct {
-			Message string `json:"message"`
-		} `json:"error"`
-	}
-	body.Error.Message = manifest.RewordInvalid(err, manifest.FieldError).Error()
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(statusOf(err))
-	_ = json.NewEncoder(w).Encode(body)
+	status := statusOf(err)
+	apierror.Write(w, status, nil, apierror.New(status, "dashboard_error", manifest.RewordInvalid(err, manifest.FieldError).Error()).Line())
 }
 
 func statusOf(err error) int {

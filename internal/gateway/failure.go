@@ -1,14 +1,13 @@
 package gateway
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"strconv"
 	"time"
 
 	"recua.dev/recua/internal/access"
+	"recua.dev/recua/internal/apierror"
 	"recua.dev/recua/internal/gateway/meter"
 	"recua.dev/recua/internal/telemetry"
 )
@@ -75,66 +74,28 @@ func clip(text string) string {
 	return text
 }
 
-type errorBody struct {
-	// Type, Code and Message are at the top only where the Messages or Responses API has them there.
-	Type    string      `json:"type,omitempty"`
-	Code    string      `json:"code,omitempty"`
-	Message string      `json:"message,omitempty"`
-	Error   errorDetail `json:"error"`
-}
-
-type errorDetail struct {
-	Message string  `json:"message"`
-	Type    string  `json:"type"`
-	Param   *string `json:"param"`
-	Code    string  `json:"code"`
-}
-
-func errorType(status int) string {
-	switch {
-	case status == http.StatusUnauthorized:
-		return "authentication_error"
-	case status == http.StatusForbidden:
-		return "permission_error"
-	case status == http.StatusNotFound:
-		return "not_found_error"
-	case status == http.StatusTooManyRequests:
-		return "rate_limit_error"
-	case status < http.StatusInternalServerError:
-		return "invalid_request_error"
-	}
-	return "api_error"
-}
-
-func (f *failure) encode(top errorBody) []byte {
-	top.Error = errorDetail{Message: f.message, Type: errorType(f.status), Code: f.code}
-	encoded, _ := json.Marshal(top) // Strings always encode.
-	return encoded
-}
-
-// write sends the failure as a whole answer, in OpenAI's form.
+// write sends the failure as a whole answer.
 func (f *failure) write(w http.ResponseWriter, dialect meter.Dialect) {
 	body := f.body
 	if body == nil {
-		var top errorBody
+		own := apierror.New(f.status, f.code, f.message)
 		if dialect == meter.Messages {
-			top.Type = "error"
+			own.Type = "error"
 		}
-		body = append(f.encode(top), '\n')
+		body = own.Line()
 	}
-	maps.Copy(w.Header(), f.header.Clone())
-	w.Header()["Content-Type"] = contentJSON
-	w.WriteHeader(f.status)
-	_, _ = w.Write(body) // It fails only when the client has left.
+	apierror.Write(w, f.status, f.header, body)
 }
 
 // event is the failure as the last event of a stream, in the form that the dialect's clients raise as an error.
 func (f *failure) event(dialect meter.Dialect) []byte {
+	body := apierror.New(f.status, f.code, f.message)
 	switch dialect {
+	case meter.OpenAI:
+		return fmt.Appendf(nil, "data: %s\n", body.Line())
 	case meter.Responses:
-		return fmt.Appendf(nil, "event: error\ndata: %s\n\n", f.encode(errorBody{Type: "error", Code: f.code, Message: f.message}))
-	case meter.Messages:
-		return fmt.Appendf(nil, "event: error\ndata: %s\n\n", f.encode(errorBody{Type: "error"}))
+		body.Code, body.Message = f.code, f.message
 	}
-	return fmt.Appendf(nil, "data: %s\n\n", f.encode(errorBody{}))
+	body.Type = "error"
+	return fmt.Appendf(nil, "event: error\ndata: %s\n", body.Line())
 }
