@@ -24,6 +24,8 @@ const (
 	firstRetry    = 50 * time.Millisecond
 	lastRetry     = time.Second
 	maxReportSize = 64 << 20
+	// lostAfter is how long a gateway may be silent while others report. One on a lost node stays listed for good.
+	lostAfter = 2 * time.Minute
 )
 
 // FollowerOptions configure a Follower.
@@ -51,8 +53,8 @@ type Follower struct {
 
 type gateway struct {
 	stop context.CancelFunc
-	// known is true when models is the gateway's present load.
-	known bool
+	// silentSince is the zero time while models is the gateway's present load.
+	silentSince time.Time
 	// models is nil before the first report of a stream.
 	models map[Key]Model
 }
@@ -106,7 +108,7 @@ func (f *Follower) track(ctx context.Context, urls []string, streams *sync.WaitG
 	for _, url := range urls {
 		if f.gateways[url] == nil {
 			ctx, stop := context.WithCancel(ctx)
-			g := &gateway{stop: stop}
+			g := &gateway{stop: stop, silentSince: time.Now()}
 			f.gateways[url] = g
 			streams.Go(func() { f.follow(ctx, url, g) })
 		}
@@ -129,7 +131,7 @@ func (f *Follower) follow(ctx context.Context, url string, g *gateway) {
 		}
 		// Only the last quick retry is logged: once for each outage.
 		if !empty && ctx.Err() == nil && retry < lastRetry && 2*retry >= lastRetry {
-			slog.Warn("a gateway does not report its demand; nothing scales in until it does", "gateway", url, "error", err)
+			slog.Warn("a gateway does not report its demand; nothing scales in until it does or counts as lost", "gateway", url, "lostAfter", lostAfter, "error", err)
 		}
 		pause(ctx, retry)
 	}
@@ -161,7 +163,11 @@ func (f *Follower) stream(ctx context.Context, url string, each func(Report)) er
 
 func (f *Follower) record(g *gateway, known bool, models map[Key]Model) {
 	f.change(func() []Key {
-		g.known = known
+		if known {
+			g.silentSince = time.Time{}
+		} else if g.silentSince.IsZero() {
+			g.silentSince = time.Now()
+		}
 		return f.replace(g, models)
 	})
 }
@@ -202,10 +208,7 @@ func (f *Follower) Forget(key Key) {
 func (f *Follower) change(edit func() []Key) {
 	f.mu.Lock()
 	changed := edit()
-	complete := f.listed
-	for _, g := range f.gateways {
-		complete = complete && g.known
-	}
+	complete := f.listed && allHeard(f.gateways, time.Now())
 	flipped := complete != f.complete
 	f.complete = complete
 	f.mu.Unlock()
@@ -216,6 +219,23 @@ func (f *Follower) change(edit func() []Key) {
 	if flipped && f.opts.OnComplete != nil {
 		f.opts.OnComplete()
 	}
+}
+
+// allHeard says whether every gateway that may have load is heard. One that has long been silent counts as lost, unless
+// none reports: the fault is then more likely the follower's, and Models must not go idle under traffic.
+func allHeard(gateways map[string]*gateway, now time.Time) bool {
+	var reporting, lost bool
+	for _, g := range gateways {
+		switch {
+		case g.silentSince.IsZero():
+			reporting = reporting || g.models != nil
+		case now.Sub(g.silentSince) < lostAfter:
+			return false
+		default:
+			lost = true
+		}
+	}
+	return reporting || !lost
 }
 
 func index(report Report) map[Key]Model {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"recua.dev/recua/internal/testkit"
 	"recua.dev/recua/internal/trust"
@@ -107,6 +108,29 @@ func TestAGatewayThatDoesNotReportIsMissingDataAndOneThatIsGoneIsNot(t *testing.
 	}
 	refusing.stop()
 	await(t, f, func(l Load) bool { return l.Complete && l.Running == 1 })
+}
+
+func TestAGatewayThatStaysSilentIsLostOnlyWhileAnotherReports(t *testing.T) {
+	heard, silent := newGateway(t, "a", "token", Model{Running: 1}), newGateway(t, "b", "another", Model{Running: 1})
+	f := follow(t, FollowerOptions{}, heard.URL, silent.URL)
+	await(t, f, func(l Load) bool { return l.Running == 1 && !l.Complete })
+	f.mu.Lock()
+	f.gateways[silent.URL].silentSince = time.Now().Add(-lostAfter)
+	f.mu.Unlock()
+	await(t, f, func(l Load) bool { return l.Running == 1 && l.Complete })
+
+	heard.stop()
+	testkit.Eventually(t, func() error {
+		f.mu.RLock()
+		defer f.mu.RUnlock()
+		if g := f.gateways[heard.URL]; g.models != nil || !g.silentSince.IsZero() {
+			return errors.New("the stopped gateway has not refused a connection yet")
+		}
+		return nil
+	})
+	if f.Load(key).Complete {
+		t.Error("the load is complete although no gateway reports")
+	}
 }
 
 func TestAFailureToListTheGatewaysKeepsThoseKnown(t *testing.T) {

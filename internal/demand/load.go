@@ -16,7 +16,7 @@ type Load struct {
 	PreciseError string
 	// LastActive is when a request was last seen, or zero if none was since the Follower started.
 	LastActive time.Time
-	// Complete is false while a gateway that may have load is not heard. The counts are then a lower bound.
+	// Complete is false while a gateway that may have load is not heard, and not yet lost. The counts are then a lower bound.
 	Complete bool
 }
 
