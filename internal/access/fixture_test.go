@@ -2,6 +2,8 @@ package access
 
 import (
 	"context"
+	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -73,6 +75,13 @@ func (s *Service) call(credential string, model Target, used Tokens) int {
 	}
 	ticket.Settle(used)
 	return 200
+}
+
+func (s *Service) serve(credential, method, path, body string) *httptest.ResponseRecorder {
+	request, response := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
+	request.Header.Set("Authorization", "Bearer "+credential)
+	s.Handler().ServeHTTP(response, request)
+	return response
 }
 
 func expect(t testing.TB, what string, got, want int) {

@@ -27,8 +27,11 @@ func GrantFor(key *v1alpha1.APIKey, models []string) *v1alpha1.AccessPolicy {
 }
 
 // Revoke deletes a key, the earlier ones that a rotation left working, and the policy that was made with it unless
-// its user has other keys that may depend on it.
+// its user has other keys that may depend on it. Only the key's namespace and name need be set.
 func Revoke(ctx context.Context, c client.Client, key *v1alpha1.APIKey) error {
+	if err := c.Get(ctx, client.ObjectKeyFromObject(key), key); err != nil {
+		return err
+	}
 	others, err := deletePredecessors(ctx, c, key)
 	if err != nil {
 		return err

@@ -93,6 +93,8 @@ func (s *Service) mintKey(r *http.Request, caller *Caller) (keyView, *Denial) {
 	if denial != nil {
 		return keyView{}, denial
 	}
+	s.minting.Lock()
+	defer s.minting.Unlock()
 	namespace, own, denial := s.ownKeys(r, caller, request.Namespace)
 	if denial != nil {
 		return keyView{}, denial

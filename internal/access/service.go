@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -58,6 +59,8 @@ type Service struct {
 	tokens   *tokens
 	contact  contact
 	counts   *counts
+	// minting keeps parallel requests from each finding room for one more key.
+	minting sync.Mutex
 }
 
 // New returns a service that knows no key or policy until Watch is called. It must be closed.

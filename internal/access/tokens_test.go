@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -149,9 +150,7 @@ func TestUsersMintAndRevokeOnlyTheirOwnKeys(t *testing.T) {
 	s.await(t, ada, 200)
 	do := func(token, method, path, body string, want int) string {
 		t.Helper()
-		request, response := httptest.NewRequest(method, path, strings.NewReader(body)), httptest.NewRecorder()
-		request.Header.Set("Authorization", "Bearer "+token)
-		s.Handler().ServeHTTP(response, request)
+		response := s.serve(token, method, path, body)
 		expect(t, method+" "+path+" "+body+" → "+response.Body.String(), response.Code, want)
 		return response.Body.String()
 	}
@@ -201,4 +200,32 @@ func TestRotationKeepsTheOldTextOnlyForItsGrace(t *testing.T) {
 	var policies v1alpha1.AccessPolicyList
 	check(t, c.List(t.Context(), &policies))
 	expect(t, "policies left", len(policies.Items), 0)
+}
+
+func TestRevokingAKeyByNameKeepsThePolicyThatItsUsersOtherKeysNeed(t *testing.T) {
+	_, c := watching(t, Options{})
+	_, first := NewKey("team", "laptop", v1alpha1.APIKeySpec{User: "ada"})
+	_, second := NewKey("team", "desktop", v1alpha1.APIKeySpec{User: "ada"})
+	grant := GrantFor(first, []string{"*"})
+	check(t, errors.Join(c.Create(t.Context(), first), c.Create(t.Context(), second), c.Create(t.Context(), grant)))
+	named := &v1alpha1.APIKey{}
+	named.Namespace, named.Name = first.Namespace, first.Name
+	check(t, Revoke(t.Context(), c, named))
+	check(t, c.Get(t.Context(), client.ObjectKeyFromObject(grant), grant))
+}
+
+func TestParallelRequestsMintNoMoreKeysThanAUserMayHave(t *testing.T) {
+	issuer := startIssuer(t)
+	s, c := watching(t, Options{OIDC: OIDC{Issuer: issuer.URL, Audience: "recua"}})
+	check(t, c.Create(t.Context(), groupPolicy("free", "students")))
+	ada := issuer.token("recua", time.Hour, `"sub":"ada","groups":["students"]`)
+	s.await(t, ada, 200)
+	var requests sync.WaitGroup
+	for range maxMintedKeys + 10 {
+		requests.Go(func() { s.serve(ada, http.MethodPost, "/v1/api-keys?namespace=team", "") })
+	}
+	requests.Wait()
+	var keys v1alpha1.APIKeyList
+	check(t, c.List(t.Context(), &keys))
+	expect(t, "keys", len(keys.Items), maxMintedKeys)
 }
