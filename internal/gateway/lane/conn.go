@@ -45,6 +45,8 @@ type conn struct {
 	remaining int64
 	// awaitingBody says that readBy is the present request's own.
 	awaitingBody bool
+	// skippable is how many bytes of line ends may still precede the next request.
+	skippable int
 
 	head     head
 	request  http.Request
@@ -108,6 +110,7 @@ func (c *conn) run(ctx context.Context) (handOver bool) {
 		if !c.handle() {
 			return false
 		}
+		c.skippable = len(endOfHead)
 		c.state.Store(idle)
 	}
 	return false
@@ -117,7 +120,7 @@ func (c *conn) awaitRequest(patience time.Duration) bool {
 	if c.listener.draining.Load() {
 		return false
 	}
-	if len(c.unread) == 0 {
+	for c.skipLineEnds(); len(c.unread) == 0; c.skipLineEnds() {
 		// Moving a deadline has a cost, so one that is at most a hundredth early is left.
 		if by := time.Now().Add(patience); by.Sub(c.readBy).Abs() > patience/100 {
 			c.setReadDeadline(by)
@@ -128,6 +131,14 @@ func (c *conn) awaitRequest(patience time.Duration) bool {
 		}
 	}
 	return c.state.CompareAndSwap(idle, active)
+}
+
+// skipLineEnds drops the line ends that some clients send after a body. net/http drops as many, but only after a request
+// that it has served itself.
+func (c *conn) skipLineEnds() {
+	for ; c.skippable > 0 && len(c.unread) > 0 && (c.unread[0] == '\r' || c.unread[0] == '\n'); c.skippable-- {
+		c.unread = c.unread[1:]
+	}
 }
 
 func (c *conn) setReadDeadline(by time.Time) {

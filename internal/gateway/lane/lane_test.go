@@ -137,6 +137,16 @@ func TestAConnectionMovesToNetHTTPWithNoByteLost(t *testing.T) {
 	}
 }
 
+func TestALineEndAfterABodyIsSkippedAsNetHTTPDoes(t *testing.T) {
+	c := connect(t, time.Minute, echo)
+	c.send(post("one") + "\r\n")
+	c.expect("true one")
+	c.send(post("two"))
+	c.expect("true two")
+	c.send("\r\n" + start + "Transfer-Encoding: chunked\r\n\r\n0\r\n\r\n")
+	c.expect("false ")
+}
+
 func TestAnUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 	c := connect(t, time.Minute, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.ContentLength) })
 	inner := post("smuggled")
