@@ -5,16 +5,24 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 )
 
-// staleWindow is how soon a connection that was closed while idle fails. One that fails later had taken the request.
-const staleWindow = 2 * time.Second
+const (
+	// staleWindow is how soon a connection that was closed while idle fails. One that fails later had taken the request.
+	staleWindow = 2 * time.Second
+	// deadWindow is the same for a server that is gone, whose idle connections fail with no wait at all.
+	deadWindow = 50 * time.Millisecond
+)
+
+var errAborted = errors.New("the server has been given up")
 
 // ErrUnreachable means that no connection could be made, so the server has not seen the request.
 var ErrUnreachable = errors.New("unreachable")
@@ -25,10 +33,10 @@ type Pool struct {
 
 	mu sync.Mutex
 	// idle is ordered by last use, so that a surplus at the front runs out its time.
-	idle    []*conn
-	open    map[*conn]struct{}
-	sweeper *time.Timer
-	retired bool
+	idle             []*conn
+	open             map[*conn]struct{}
+	sweeper          *time.Timer
+	retired, aborted bool
 }
 
 // NewPool returns a Pool that has no connection yet.
@@ -44,11 +52,12 @@ func (p *Pool) Retire() {
 	p.dropIdle(len(p.idle))
 }
 
-// Abort is Retire, and also fails the requests in flight.
+// Abort is Retire, and also fails the requests in flight and all later ones.
 func (p *Pool) Abort() {
 	p.Retire()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.aborted = true
 	for c := range p.open {
 		c.abort()
 	}
@@ -57,17 +66,24 @@ func (p *Pool) Abort() {
 // Do sends a request and reads the head of the reply, which the caller must close. Until then the end of ctx, or
 // the request's deadline, closes the connection, which makes the engine stop.
 func (p *Pool) Do(ctx context.Context, request *Request) (*Response, error) {
+	// lost is set when the request may be what ended the server, which the caller must then know to have got it.
+	var lost error
 	if c := p.take(); c != nil {
 		sent := time.Now()
 		response, err := c.roundTrip(ctx, request)
-		if !errors.Is(err, errNoReply) || time.Since(sent) > staleWindow {
+		switch {
+		case err == nil && response.Status == http.StatusRequestTimeout: // Some servers say so as they close an idle connection.
+			response.Close()
+		case !errors.Is(err, errNoReply) || time.Since(sent) > staleWindow:
 			return response, err
+		case time.Since(sent) > deadWindow:
+			lost = err
 		}
 		// The server closed an idle connection, which says nothing about its health.
 	}
 	c, err := p.dial(ctx, request.Deadline)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, cmp.Or(lost, fmt.Errorf("%w: %w", ErrUnreachable, err))
 	}
 	return c.roundTrip(ctx, request)
 }
@@ -80,6 +96,10 @@ func (p *Pool) dial(ctx context.Context, deadline time.Time) (*conn, error) {
 	c := newConn(p, tcp, stream)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.aborted {
+		c.abort()
+		return nil, errAborted
+	}
 	p.open[c] = struct{}{}
 	return c, nil
 }

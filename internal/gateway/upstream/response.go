@@ -65,20 +65,18 @@ func (r *Response) Close() {
 	c.pool.put(c, reusable)
 }
 
-var endOfHead = []byte("\r\n\r\n")
-
 func (r *Response) readHead(bodyless bool) error {
 	c := r.conn
 	for r.Status < http.StatusOK {
 		unread := c.buffer[c.start:c.end]
-		size := bytes.Index(unread, endOfHead)
-		if size < 0 {
+		size := headSize(unread)
+		if size == 0 {
 			if err := c.fill(); err != nil {
 				return err
 			}
 			continue
 		}
-		c.start += size + len(endOfHead)
+		c.start += size
 		if err := r.parseHead(unread[:size]); err != nil {
 			return err
 		}
@@ -91,33 +89,80 @@ func (r *Response) readHead(bodyless bool) error {
 	return nil
 }
 
-func (r *Response) parseHead(head []byte) (err error) {
-	const statusAt, statusEnd = len("HTTP/1.1 "), len("HTTP/1.1 200")
-	if len(head) < statusEnd || string(head[:len("HTTP/1.")]) != "HTTP/1." {
-		return fmt.Errorf("%w: no status line", errMalformed)
-	}
-	if r.Status, err = strconv.Atoi(string(head[statusAt:statusEnd])); err != nil || r.Status < http.StatusContinue {
-		return fmt.Errorf("%w: no status code", errMalformed)
-	}
-	r.header = append(r.header[:0], head...)
-	r.Length, r.state, r.closeAfter = -1, inUnframedBody, head[len("HTTP/1.")] == '0'
-	for line := range bytes.Lines(head) {
-		switch {
-		case hasName(line, "Connection"):
-			r.closeAfter = r.closeAfter || bytes.EqualFold(valueOf(line), []byte("close"))
-		case hasName(line, "Transfer-Encoding"):
-			if !bytes.EqualFold(valueOf(line), []byte("chunked")) {
-				return fmt.Errorf("%w: unknown Transfer-Encoding", errMalformed)
-			}
-			r.Length, r.state = -1, atChunkSize
-		case hasName(line, "Content-Length") && r.state != atChunkSize:
-			if r.Length, err = strconv.ParseInt(string(valueOf(line)), 10, 64); err != nil || r.Length < 0 {
-				return fmt.Errorf("%w: bad Content-Length", errMalformed)
-			}
-			r.remaining, r.state = r.Length, inSizedBody
+// headSize returns the length of data up to the end of its first blank line, or 0. Some servers end lines with LF alone.
+func headSize(data []byte) int {
+	size := 0
+	for line := range bytes.Lines(data) {
+		if size += len(line); string(line) == "\r\n" || string(line) == "\n" {
+			return size
 		}
 	}
+	return 0
+}
+
+// parseHead refuses a head whose framing could be read in two ways, since the rest of the body would then be taken for
+// the reply to another caller.
+func (r *Response) parseHead(head []byte) error {
+	status, old, ok := parseStatusLine(head)
+	if !ok {
+		return fmt.Errorf("%w: no status line", errMalformed)
+	}
+	r.header = append(r.header[:0], head...)
+	r.Status, r.Length, r.state, r.closeAfter = status, -1, inUnframedBody, old
+	framing := false
+	for line := range bytes.Lines(head) {
+		if line[0] == ' ' || line[0] == '\t' {
+			if framing {
+				return fmt.Errorf("%w: a folded header of framing", errMalformed)
+			}
+			continue
+		}
+		switch framing = true; {
+		case hasName(line, "Transfer-Encoding"):
+			if old || r.state == atChunkSize || !bytes.EqualFold(valueOf(line), []byte("chunked")) {
+				return fmt.Errorf("%w: bad Transfer-Encoding", errMalformed)
+			}
+			r.state = atChunkSize
+		case hasName(line, "Content-Length"):
+			length, err := strconv.ParseUint(string(valueOf(line)), 10, 63)
+			if err != nil || r.Length >= 0 && r.Length != int64(length) {
+				return fmt.Errorf("%w: bad Content-Length", errMalformed)
+			}
+			r.Length = int64(length)
+		default:
+			framing = false
+			r.closeAfter = r.closeAfter || hasName(line, "Connection") && asksToClose(valueOf(line))
+		}
+	}
+	switch {
+	case r.Length < 0:
+	case r.state == atChunkSize:
+		r.Length, r.closeAfter = -1, true
+	default:
+		r.remaining, r.state = r.Length, inSizedBody
+	}
 	return nil
+}
+
+// parseStatusLine also says whether the version is HTTP/1.0. No request asks to switch protocols, so 101 is a fault.
+func parseStatusLine(head []byte) (status int, old, ok bool) {
+	const codeAt, codeEnd = len("HTTP/1.1 "), len("HTTP/1.1 200")
+	if len(head) <= codeEnd || head[codeEnd] != ' ' && head[codeEnd] != '\r' && head[codeEnd] != '\n' {
+		return 0, false, false
+	}
+	status, err := strconv.Atoi(string(head[codeAt:codeEnd]))
+	old = string(head[:codeAt]) == "HTTP/1.0 "
+	known := old || string(head[:codeAt]) == "HTTP/1.1 "
+	return status, old, known && err == nil && status >= http.StatusContinue && status != http.StatusSwitchingProtocols
+}
+
+func asksToClose(connection []byte) bool {
+	for option := range bytes.SplitSeq(connection, []byte(",")) {
+		if bytes.EqualFold(bytes.TrimSpace(option), []byte("close")) {
+			return true
+		}
+	}
+	return false
 }
 
 func valueOf(line []byte) []byte { return bytes.TrimSpace(line[bytes.IndexByte(line, ':')+1:]) }

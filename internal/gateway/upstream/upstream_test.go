@@ -51,6 +51,14 @@ var replies = map[string]error{
 	chunked + "2\r\nhello\r\n0\r\n\r\n":                                              errMalformed,
 	chunked + "-5\r\nhello\r\n":                                                      errMalformed,
 	"HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n":                                  errMalformed,
+	"HTTP/1.1 200\nContent-Length: 5\nContent-Length: 5\n\nhello":                    nil,
+	"HTTP/1.1 200 OK\r\nX: a\r\n Content-Length: 2\r\n\r\nhello":                     nil,
+	"HTTP/1.1 200 OK\r\nContent-Length: 5\r\nContent-Length: 2\r\n\r\nhello":         errMalformed,
+	"HTTP/1.1 200 OK\r\nContent-Length: +5\r\n\r\nhello":                             errMalformed,
+	"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n 0\r\n\r\nhello":                        errMalformed,
+	"HTTP/1.0 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n":                 errMalformed,
+	"HTTP/1.1 2000 OK\r\n\r\nhello":                                                  errMalformed,
+	"HTTP/1.1 101 Switching Protocols\r\n\r\n":                                       errMalformed,
 	"SSH-2.0-server\r\n\r\n":                                                         errMalformed,
 }
 
@@ -77,14 +85,27 @@ func FuzzReply(f *testing.F) {
 		if _, slow, slowErr := parse(iotest.OneByteReader(bytes.NewReader(reply))); (err == nil) != (slowErr == nil) || err == nil && slow != body {
 			t.Fatalf("whole: %q, %v; byte by byte: %q, %v", body, err, slow, slowErr)
 		}
-		if err != nil || !bytes.HasPrefix(reply, []byte(chunked)) {
+		response, theirErr := http.ReadResponse(bufio.NewReader(bytes.NewReader(reply)), nil)
+		if err != nil || theirErr != nil || response.StatusCode < http.StatusOK {
 			return
 		}
-		response, _ := http.ReadResponse(bufio.NewReader(bytes.NewReader(reply)), nil)
 		if want, err := io.ReadAll(response.Body); err == nil && (string(want) != body || status != response.StatusCode) {
-			t.Fatalf("got %q, want %q", body, want)
+			t.Fatalf("got %d %q, want %d %q", status, body, response.StatusCode, want)
 		}
 	})
+}
+
+func TestAConnectionIsKeptOnlyWhereItsEndIsBeyondDoubt(t *testing.T) {
+	for fields, want := range map[string]bool{
+		"Content-Length: 0\r\nConnection: keep-alive":     false,
+		"Content-Length: 0\r\nConnection: TE, Close":      true,
+		"Content-Length: 0\r\nTransfer-Encoding: chunked": true,
+	} {
+		var r Response
+		if err := r.parseHead([]byte("HTTP/1.1 200 OK\r\n" + fields + "\r\n\r\n")); err != nil || r.closeAfter != want {
+			t.Errorf("%q: closing is %v, %v", fields, r.closeAfter, err)
+		}
+	}
 }
 
 type echoServer struct {
@@ -151,6 +172,58 @@ func TestAConnectionIsReusedAndOneThatTheServerClosedIsNoError(t *testing.T) {
 	s.awaitClosed(t)
 	echo(t, p, "a retired pool keeps nothing")
 	s.awaitClosed(t)
+}
+
+// afterOneRequest returns a pool whose server runs second for the second request, which comes on the first's connection.
+func afterOneRequest(t *testing.T, second func(*httptest.Server, *Pool, http.ResponseWriter)) *Pool {
+	var requests atomic.Int64
+	s := httptest.NewUnstartedServer(nil)
+	p := NewPool(Server{Address: s.Listener.Addr().String(), Host: "engine", IdleTimeout: time.Hour})
+	s.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if requests.Add(1) == 2 {
+			second(s, p, w)
+		}
+	})
+	s.Start()
+	t.Cleanup(s.Close)
+	if _, err := get(t, p); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+func get(t *testing.T, p *Pool) (status int, err error) {
+	response, err := p.Do(t.Context(), &Request{Method: http.MethodGet, Path: "/"})
+	if err != nil {
+		return 0, err
+	}
+	defer response.Close()
+	return response.Status, nil
+}
+
+func TestATimeoutOfAnIdleConnectionIsNotTheAnswer(t *testing.T) {
+	p := afterOneRequest(t, func(_ *httptest.Server, _ *Pool, w http.ResponseWriter) { w.WriteHeader(http.StatusRequestTimeout) })
+	if status, err := get(t, p); status != http.StatusOK {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+func TestAServerThatDiesOfARequestIsKnownToHaveGotIt(t *testing.T) {
+	p := afterOneRequest(t, func(s *httptest.Server, _ *Pool, _ http.ResponseWriter) {
+		time.Sleep(2 * deadWindow)
+		_ = s.Listener.Close()
+		panic(http.ErrAbortHandler)
+	})
+	if _, err := get(t, p); !errors.Is(err, errNoReply) || errors.Is(err, ErrUnreachable) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnAbortedRequestIsNotSentAgain(t *testing.T) {
+	p := afterOneRequest(t, func(_ *httptest.Server, p *Pool, _ http.ResponseWriter) { p.Abort() })
+	if status, err := get(t, p); err == nil {
+		t.Errorf("got %d", status)
+	}
 }
 
 func TestIdleConnectionsRunOut(t *testing.T) {
