@@ -30,14 +30,15 @@ type bin struct {
 	node   *Node
 	// The maps are replaced and never changed, so a copy of a bin is a snapshot.
 	room          [2]Resources
+	labels        Labels
 	needed, added bool
 }
 
-func newBin(worker Worker, node *Node, offers Resources) bin {
+func newBin(worker Worker, node *Node, group Group) bin {
 	if node == nil {
-		return bin{worker: worker, room: [2]Resources{offers, offers}}
+		return bin{worker: worker, room: [2]Resources{group.Offers, group.Offers}, labels: group.Labels}
 	}
-	return bin{worker: worker, node: node, room: [2]Resources{node.Available, node.Total}}
+	return bin{worker: worker, node: node, room: [2]Resources{node.Available, node.Total}, labels: node.Labels}
 }
 
 // dispensable ranks a bin by how gladly it is given up.
@@ -54,14 +55,14 @@ func (b bin) dispensable() int {
 }
 
 // take places up to count bundles, and returns how many it placed.
-func (b *bin) take(want Resources, count int64, l ledger) int64 {
-	count = min(count, b.room[l].holds(want))
+func (b *bin) take(want Bundle, count int64, l ledger) int64 {
+	count = min(count, want.fits(b.room[l], b.labels))
 	if count <= 0 {
 		return 0
 	}
 	left := Resources{}
 	maps.Copy(left, b.room[l])
-	for name, amount := range want {
+	for name, amount := range want.Resources {
 		left[name] = b.room[l].amount(name) - amount*float64(count)
 	}
 	b.room[l], b.needed = left, true
@@ -91,7 +92,7 @@ type cluster struct {
 	bins    []bin
 	taken   map[string]bool
 	givenUp []string
-	unfit   Resources
+	unfit   string
 }
 
 func (c *cluster) count(group string) (n int) {
@@ -111,24 +112,25 @@ func (c *cluster) canAdd(group Group) bool {
 	return c.count(group.Name) < group.Max && len(c.added()) < maxAdded
 }
 
-// placeAll places the demands with the most kinds of resource first, since fewer nodes suit them.
+// placeAll places the demands with selectors or the most kinds of resource first, since fewer nodes suit them.
 func (c *cluster) placeAll(demands []Demand, l ledger) {
 	demands = slices.Clone(demands)
 	slices.SortStableFunc(demands, func(a, b Demand) int {
 		x, y := a.Resources, b.Resources
-		return cmp.Or(cmp.Compare(y["GPU"], x["GPU"]), cmp.Compare(len(y), len(x)), cmp.Compare(y["CPU"], x["CPU"]))
+		return cmp.Or(cmp.Compare(b.constraints(), a.constraints()),
+			cmp.Compare(y["GPU"], x["GPU"]), cmp.Compare(len(y), len(x)), cmp.Compare(y["CPU"], x["CPU"]))
 	})
 	for _, demand := range demands {
 		left := demand.Count
 		for i := range c.bins {
-			left -= c.bins[i].take(demand.Resources, left, l)
+			left -= c.bins[i].take(demand.Bundle, left, l)
 		}
 		for left > 0 {
-			b := c.grow(demand.Resources)
+			b := c.grow(demand.Bundle)
 			if b == nil {
 				break
 			}
-			left -= b.take(demand.Resources, left, l)
+			left -= b.take(demand.Bundle, left, l)
 		}
 	}
 }
@@ -136,46 +138,56 @@ func (c *cluster) placeAll(demands []Demand, l ledger) {
 // placeGang places all bundles or none, so that no worker is added for a placement group that cannot be complete.
 func (c *cluster) placeGang(gang []Bundle) {
 	if len(gang) > 0 && gang[0].Together {
-		sum := Resources{}
-		for _, bundle := range gang {
-			for name, amount := range bundle.Resources {
-				sum[name] += amount
-			}
-		}
-		gang = []Bundle{{Resources: sum}}
+		gang = []Bundle{merged(gang)}
 	}
 	before := slices.Clone(c.bins)
 	used := map[int]bool{}
 	for _, bundle := range gang {
 		i := 0
-		for i < len(c.bins) && (bundle.Apart && used[i] || c.bins[i].room[free].holds(bundle.Resources) < 1) {
+		for i < len(c.bins) && (bundle.Apart && used[i] || bundle.fits(c.bins[i].room[free], c.bins[i].labels) < 1) {
 			i++
 		}
-		if i == len(c.bins) && c.grow(bundle.Resources) == nil {
+		if i == len(c.bins) && c.grow(bundle) == nil {
 			// A gang that only the bound on one plan cuts short keeps what it has, and the next plan goes on.
 			if len(c.added()) < maxAdded {
 				c.bins = before
 			}
 			return
 		}
-		c.bins[i].take(bundle.Resources, 1, free)
+		c.bins[i].take(bundle, 1, free)
 		used[i] = true
 	}
 }
 
-// grow adds a worker of the group that holds want and wastes least, or returns nil.
-func (c *cluster) grow(want Resources) *bin {
-	suited := slices.DeleteFunc(slices.Clone(c.groups), func(g Group) bool { return g.Offers.holds(want) < 1 })
-	if len(suited) == 0 && !slices.ContainsFunc(c.bins, func(b bin) bool { return b.node != nil && b.node.Total.holds(want) > 0 }) {
-		if c.unfit == nil || want.String() < c.unfit.String() {
-			c.unfit = want
+// merged returns one bundle that stands for all, on a node that each of them would choose first.
+func merged(gang []Bundle) Bundle {
+	sum, all := Resources{}, Selector{}
+	for _, bundle := range gang {
+		for name, amount := range bundle.Resources {
+			sum[name] += amount
+		}
+		if len(bundle.Selectors) > 0 {
+			all = append(all, bundle.Selectors[0]...)
+		}
+	}
+	return Bundle{Resources: sum, Selectors: []Selector{all}}
+}
+
+// grow adds a worker of the group that want prefers and that wastes least, or returns nil.
+func (c *cluster) grow(want Bundle) *bin {
+	suited := slices.DeleteFunc(slices.Clone(c.groups), func(g Group) bool { return want.fits(g.Offers, g.Labels) < 1 })
+	if len(suited) == 0 && !slices.ContainsFunc(c.bins, func(b bin) bool { return b.node != nil && want.fits(b.node.Total, b.labels) > 0 }) {
+		if text := want.String(); c.unfit == "" || text < c.unfit {
+			c.unfit = text
 		}
 	}
 	suited = slices.DeleteFunc(suited, func(g Group) bool { return !c.canAdd(g) })
 	if len(suited) == 0 {
 		return nil
 	}
-	return c.add(slices.MinFunc(suited, func(a, b Group) int { return cmp.Compare(waste(a.Offers, want), waste(b.Offers, want)) }))
+	return c.add(slices.MinFunc(suited, func(a, b Group) int {
+		return cmp.Or(cmp.Compare(want.choice(a.Labels), want.choice(b.Labels)), cmp.Compare(waste(a.Offers, want.Resources), waste(b.Offers, want.Resources)))
+	}))
 }
 
 // waste scores the scarce resources that a worker would bring for nothing. An unused GPU outweighs all others.

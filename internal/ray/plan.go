@@ -12,11 +12,15 @@ import (
 // maxAdded bounds the workers that one plan adds, and with it the plan's cost. The next plan adds more.
 const maxAdded = 64
 
+// maxUnfit bounds what a head's own words add to a Replica's status.
+const maxUnfit = 300
+
 // Group is a set of like workers.
 type Group struct {
 	Name        string
 	Min, Max    int
 	Offers      Resources
+	Labels      Labels
 	IdleTimeout time.Duration
 }
 
@@ -34,8 +38,8 @@ type Changes struct {
 	Drain []Node
 	// Remove names the workers that cannot have work: they have no machine, or Ray has given them up.
 	Remove []string
-	// Unfit is a demand that no group could meet, however many workers it had.
-	Unfit Resources
+	// Unfit describes a demand that no group could meet, however many workers it had.
+	Unfit string
 }
 
 // Plan returns the changes that meet the demand within each group's bounds. Workers that are on their way count as
@@ -55,7 +59,7 @@ func Plan(groups []Group, workers []Worker, state *State) Changes {
 	}
 	c.placeAll(state.Pending, free)
 	c.placeAll(state.Floors, total)
-	changes := Changes{Add: c.added(), Remove: c.givenUp, Unfit: c.unfit}
+	changes := Changes{Add: c.added(), Remove: c.givenUp, Unfit: fmt.Sprintf("%.*s", maxUnfit, c.unfit)}
 	c.shrink(&changes)
 	return changes
 }
@@ -77,7 +81,7 @@ func newCluster(groups []Group, workers []Worker, state *State) *cluster {
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		if node := nodes[name]; node.Status != Draining && isFixed(name) {
-			c.bins = append(c.bins, newBin(Worker{}, node, nil))
+			c.bins = append(c.bins, newBin(Worker{}, node, Group{}))
 		}
 	}
 	// Busy nodes are filled first, so that idle ones can go.
@@ -97,10 +101,10 @@ func (c *cluster) admit(worker Worker, node *Node) {
 	case i < 0 || node != nil && node.Status == Draining:
 		c.givenUp = append(c.givenUp, worker.Name)
 	default:
-		c.bins = append(c.bins, newBin(worker, node, c.groups[i].Offers))
+		c.bins = append(c.bins, newBin(worker, node, c.groups[i]))
 		if node != nil {
 			// A node that has joined shows better than any prediction what the next one will offer.
-			c.groups[i].Offers = node.Total
+			c.groups[i].Offers, c.groups[i].Labels = node.Total, node.Labels.ofSibling()
 		}
 	}
 }
@@ -110,7 +114,7 @@ func (c *cluster) add(group Group) *bin {
 	for n := 0; name == "" || c.taken[name] || c.has(name); n++ {
 		name = fmt.Sprintf("%s-%d", group.Name, n)
 	}
-	b := newBin(Worker{Name: name, Group: group.Name}, nil, group.Offers)
+	b := newBin(Worker{Name: name, Group: group.Name}, nil, group)
 	b.added = true
 	c.bins = append(c.bins, b)
 	return &c.bins[len(c.bins)-1]

@@ -59,8 +59,8 @@ func summary(c Changes) string {
 	for _, name := range c.Remove {
 		parts = append(parts, "-"+name)
 	}
-	if c.Unfit != nil {
-		parts = append(parts, "unfit:"+c.Unfit.String())
+	if c.Unfit != "" {
+		parts = append(parts, "unfit:"+c.Unfit)
 	}
 	return strings.Join(parts, " ")
 }
@@ -107,6 +107,43 @@ func TestPlan(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestLabelSelectorsPickTheGroup(t *testing.T) {
+	zone := func(name string) Selector { return Selector{{Key: "zone", Values: []string{name}}} }
+	on := func(selectors ...Selector) Bundle {
+		return Bundle{Resources: Resources{"CPU": 1}, Selectors: selectors}
+	}
+	one := func(b Bundle) []Demand { return []Demand{{b, 1}} }
+	joined := node("cpu-0", Running, 0)
+	joined.Labels = Labels{"disk": "ssd", labelNodeID: "7"}
+	for _, c := range []struct {
+		name  string
+		state State
+		want  string
+	}{
+		{"room on a node without the label is of no use", State{Nodes: []Node{node("0", Idle, 0)}, Pending: one(on(zone("b")))}, "+ocr-0"},
+		{"Ray's own label names the group", State{Pending: one(on(Selector{{Key: labelGroup, Values: []string{"gpu"}}}))}, "+gpu-0"},
+		{"a negated selector takes a node without the label", State{Pending: one(on(Selector{{Key: "zone", Values: []string{"b", "c"}, Not: true}}))}, "+gpu-0"},
+		{"the first alternative that a group meets wins", State{Pending: one(on(zone("x"), zone("b"), zone("c")))}, "+ocr-0"},
+		{"what has a selector is placed first", State{Pending: append(one(on()), one(on(zone("b")))...)}, "+ocr-0"},
+		{"each bundle of a gang has its own", State{Gangs: [][]Bundle{{on(zone("b")), on(zone("c"))}}}, "+ocr-0 +cpu-0"},
+		{"a strict pack keeps them", State{Gangs: gang(2, Bundle{Resources: Resources{"CPU": 1}, Selectors: []Selector{zone("b")}, Together: true})}, "+ocr-0"},
+		{"a label that no group has is reported", State{Pending: one(on(zone("x")))}, "unfit:{CPU: 1} on a node with zone=x"},
+		{"labels are learnt from a worker", State{Nodes: []Node{joined}, Pending: one(on(Selector{{Key: "disk", Values: []string{"ssd"}}}))}, "+cpu-1"},
+		{"work for one node adds no other", State{Nodes: []Node{joined}, Pending: one(on(Selector{{Key: labelNodeID, Values: []string{"7"}}}))}, ""},
+	} {
+		groups, workers := threeGroups(), []Worker(nil)
+		for i, labels := range []string{"", "rack=1, zone=b", `{"zone": "c"}`} {
+			groups[i].Labels = LabelsOf(v1alpha1.RayWorkerGroup{Name: groups[i].Name, StartParams: map[string]string{"labels": labels}})
+		}
+		if len(c.state.Nodes) > 0 && !isFixed(c.state.Nodes[0].Instance) {
+			workers = placed(c.state.Nodes[0].Instance)
+		}
+		if got := summary(Plan(groups, workers, &c.state)); got != c.want {
+			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
+		}
 	}
 }
 

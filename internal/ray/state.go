@@ -44,8 +44,25 @@ type State struct {
 // Bundle is resources that must be on one node.
 type Bundle struct {
 	Resources Resources
+	// Selectors are alternatives, the preferred first. Without any, every node will do.
+	Selectors []Selector
 	// Apart needs a node without another bundle of its gang, and Together the node of all the others.
 	Apart, Together bool
+}
+
+func (b Bundle) String() string {
+	if len(b.Selectors) == 0 || len(b.Selectors[0]) == 0 {
+		return b.Resources.String()
+	}
+	return fmt.Sprintf("%v on a node with %v", b.Resources, b.Selectors[0])
+}
+
+// fits is how many times the bundle fits on a node with that room and those labels.
+func (b Bundle) fits(room Resources, labels Labels) int64 {
+	if b.choice(labels) < 0 {
+		return 0
+	}
+	return room.holds(b.Resources)
 }
 
 // Demand is a number of like bundles.
@@ -73,6 +90,7 @@ type Node struct {
 	Status           NodeStatus
 	IdleFor          time.Duration
 	Available, Total Resources
+	Labels           Labels
 }
 
 // Offers predicts the resources with which a worker of the group will join. Without a CPU limit or request Ray takes

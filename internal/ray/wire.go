@@ -98,7 +98,30 @@ func (d *decoder) node(message []byte) Node {
 		Total:     d.resources(message, 5),
 		Status:    NodeStatus(d.last(message, 8).number),
 		IdleFor:   time.Duration(d.last(message, 9).number) * time.Millisecond,
+		Labels:    d.labels(message, 13),
 	}
+}
+
+// labels reads a field of type map<string, string>.
+func (d *decoder) labels(message []byte, number protowire.Number) Labels {
+	labels := Labels{}
+	for entry := range d.each(message, number) {
+		labels[string(d.last(entry.bytes, 1).bytes)] = string(d.last(entry.bytes, 2).bytes)
+	}
+	return labels
+}
+
+// selector reads a LabelSelector, which is in Ray's common.proto.
+func (d *decoder) selector(message []byte) (selector Selector) {
+	const notIn = 2
+	for f := range d.each(message, 1) {
+		c := Constraint{Key: string(d.last(f.bytes, 1).bytes), Not: d.last(f.bytes, 2).number == notIn}
+		for value := range d.each(f.bytes, 3) {
+			c.Values = append(c.Values, string(value.bytes))
+		}
+		selector = append(selector, c)
+	}
+	return selector
 }
 
 // demand reads a ResourceRequestByCount.
@@ -127,6 +150,9 @@ func (d *decoder) bundle(message []byte) Bundle {
 			bundle.Apart = bundle.Apart || kind == 1
 			bundle.Together = bundle.Together || kind == 2
 		}
+	}
+	for selector := range d.each(message, 3) {
+		bundle.Selectors = append(bundle.Selectors, d.selector(selector.bytes))
 	}
 	return bundle
 }

@@ -139,7 +139,7 @@ func (s *scaler) note(v view, plan ray.Changes, askErr error) string {
 			return setback.message
 		}
 	}
-	if len(plan.Unfit) > 0 {
+	if plan.Unfit != "" {
 		return fmt.Sprintf("Ray has work that needs %s, which no worker group offers; add a group that does", plan.Unfit)
 	}
 	return ""
@@ -149,7 +149,7 @@ func workerGroups(spec *v1alpha1.Ray) []ray.Group {
 	groups := make([]ray.Group, len(spec.WorkerGroups))
 	for i, group := range spec.WorkerGroups {
 		groups[i] = ray.Group{
-			Name: group.Name, Min: int(group.Min), Max: int(group.Max), Offers: ray.Offers(group),
+			Name: group.Name, Min: int(group.Min), Max: int(group.Max), Offers: ray.Offers(group), Labels: ray.LabelsOf(group),
 			IdleTimeout: group.IdleTimeout.Or(spec.IdleTimeout.Or(ray.DefaultIdleTimeout)),
 		}
 	}

@@ -16,6 +16,12 @@ def scan(seconds: float) -> str:
     return os.environ["RAY_CLOUD_INSTANCE_ID"]
 
 
+@ray.remote(num_cpus=0, resources={"slot": 1}, label_selector={"kind": "ocr"})
+def where() -> str:
+    """Every group has a slot, so only the label says which must grow."""
+    return os.environ["RAY_NODE_TYPE_NAME"]
+
+
 held: list[ray.ObjectRef] = []
 
 
@@ -42,6 +48,7 @@ ACTIONS: dict[str, Callable[[], str]] = {
     "nodes": lambda: str(sum(node["Alive"] for node in ray.nodes())),
     "cpus": lambda: str(int(ray.cluster_resources()["CPU"])),
     "scan": lambda: ray.get(scan.remote(0)),
+    "where": lambda: ray.get(where.remote()),
     "hold": hold,
     "release": release,
     "reserve": reserve,
