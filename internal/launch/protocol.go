@@ -72,6 +72,9 @@ type Spec struct {
 	EnginesDir string `json:"enginesDir,omitempty"`
 	// WorkDir is a writable folder of this member alone.
 	WorkDir string `json:"workDir"`
+	// RayDir is where a Ray head keeps its sockets and logs: a short path, which the launcher makes and the runtime
+	// removes. Without it the launcher picks one in /tmp.
+	RayDir string `json:"rayDir,omitempty"`
 	// LogFile takes the engine's output, and is rotated. Without it the output goes to the launcher's own.
 	LogFile string `json:"logFile,omitempty"`
 	// TLSDir holds tls.crt, tls.key and ca.crt for the engine. The files are replaced before they expire.

@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -70,12 +71,11 @@ func (m *member) joinRay(ctx context.Context) error {
 	node, expected := engine.RayNode{Member: m.spec.Member, Group: m.spec.Group}, []string{m.spec.Member}
 	if m.leads() {
 		// Neither WorkDir nor the TMPDIR of macOS is short enough for Ray's sockets.
-		dir, err := os.MkdirTemp("/tmp", "ray")
-		if err != nil {
+		node.TempDir = cmp.Or(m.spec.RayDir, "/tmp/ray-"+rand.Text()[:10])
+		if err := os.Mkdir(node.TempDir, 0o700); err != nil {
 			return fmt.Errorf("a folder for Ray: %w", err)
 		}
-		m.undo = append(m.undo, func() { _ = os.RemoveAll(dir) })
-		node.TempDir = dir
+		m.undo = append(m.undo, func() { _ = os.RemoveAll(node.TempDir) })
 		for rank := 1; rank < engine.ShapeOf(m.start.Spec.Workload).Nodes; rank++ {
 			expected = append(expected, strconv.Itoa(rank))
 		}

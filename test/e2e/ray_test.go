@@ -3,7 +3,9 @@ package e2e
 import (
 	_ "embed"
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -46,7 +48,7 @@ func TestRayWorkerGroupsFollowDemand(t *testing.T) {
 	image, err := engine.DefaultImage(v1alpha1.Workload{Engine: v1alpha1.Engine{Type: v1alpha1.EngineNone}})
 	rig.Check(t, err)
 	group := func(name string) string {
-		return fmt.Sprintf("{name: %s, max: 2, customResources: {%[1]s: 1}, startParams: {num-cpus: '0', %s}}", name, smallRay)
+		return fmt.Sprintf("{name: %s, max: 2, customResources: {%[1]s: 1, slot: 1}, startParams: {num-cpus: '0', labels: kind=%[1]s, %s}}", name, smallRay)
 	}
 	spec := fmt.Sprintf(`{engine: {type: custom, image: %q, command: [%q, -c, %q]}, nodes: 2, resources: {requests: {cpu: 100m}},
   ray: {idleTimeout: 1s, startParams: {include-dashboard: "false", %s}, workerGroups: [%s, %s]}}`, image, python, rayDriver, smallRay, group("asr"), group("ocr"))
@@ -64,6 +66,8 @@ func TestRayWorkerGroupsFollowDemand(t *testing.T) {
 		expect("nodes", "2")
 		expect("cpus", "2")
 
+		expect("where", "ocr")
+		r.AwaitReplicas(t, "ray", 1, rayMembers("0 1"))
 		expect("hold", "held")
 		r.AwaitReplicas(t, "ray", 1, rayMembers("0 1 ocr-0"))
 		// The first worker is busy, so this takes a second one, which alone goes again.
@@ -80,7 +84,7 @@ func TestRayWorkerGroupsFollowDemand(t *testing.T) {
 	})
 }
 
-func TestABareRayClusterKeepsItsMinimumAndLeavesNoProcess(t *testing.T) {
+func TestABareRayClusterKeepsItsMinimumAndLeavesNothingBehind(t *testing.T) {
 	needRay(t)
 	r := rig.Host(t)
 	r.Serve(t, "ray", fmt.Sprintf(`{engine: {type: none}, resources: {limits: {cpu: 500m}},
@@ -90,8 +94,17 @@ func TestABareRayClusterKeepsItsMinimumAndLeavesNoProcess(t *testing.T) {
 	r.AwaitReplicas(t, "ray", 1, func(s v1alpha1.ReplicaStatus) bool {
 		return readyAfter(0)(s) && len(s.Members) == 2 && s.Members[1].PID != worker.PID && s.Members[1].Phase == v1alpha1.ReplicaReady
 	})
-	r.Recua(t, "delete", "ray", "--yes")
+	folder := regexp.MustCompile(`--temp-dir=(\S+)`).FindStringSubmatch(r.Recua(t, "logs", "ray"))
+	if folder == nil {
+		t.Fatal("the log does not show the head's command")
+	}
+	// A launcher that is killed cannot tidy up.
+	r.Up.Kill()
+	r.Recua(t, "down", "--now")
 	if left := r.Up.Processes(t); len(left) > 0 {
 		t.Errorf("the processes %v are left", left)
+	}
+	if _, err := os.Stat(folder[1]); err == nil {
+		t.Errorf("%s is left", folder[1])
 	}
 }

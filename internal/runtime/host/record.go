@@ -109,8 +109,11 @@ func (m *member) load() error {
 	return json.Unmarshal(data, &m.record)
 }
 
+// rayDir lies outside the home, since the path of a socket is limited to about 100 bytes.
+func (m *member) rayDir() string { return "/tmp/ray-" + m.id }
+
 func (m *member) removeFolder() {
-	if err := os.RemoveAll(m.dir); err != nil {
+	if err := errors.Join(os.RemoveAll(m.rayDir()), os.RemoveAll(m.dir)); err != nil {
 		slog.Warn("removing the folder of a stopped member", "error", err)
 	}
 }

@@ -100,6 +100,7 @@ func (h *Host) locate(m *member, spec launch.Spec) (launch.Spec, error) {
 	dir := h.options.Home
 	spec.Bind, spec.Ports = loopback, ports
 	spec.CacheDir, spec.EnginesDir, spec.WorkDir = dir.Cache(), dir.Engines(), filepath.Join(m.dir, workFolder)
+	spec.RayDir = m.rayDir()
 	spec.LogFile = dir.Log(m.Namespace, spec.Workload.Model, m.Replica, m.Name)
 	if m.Name != runtime.LeaderName {
 		leader := h.find(m.key(), m.Owner, m.Attempt, runtime.LeaderName)
