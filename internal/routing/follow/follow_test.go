@@ -197,6 +197,24 @@ func TestAnEngineWithoutATokenizerFallsBackAndABadRequestDoesNot(t *testing.T) {
 	s.expectProblem("/tokenize answered 404")
 }
 
+func TestARenderRouteThatIsTurnedOffIsAskedOnceAndThenTokenizeIs(t *testing.T) {
+	s, renders := simulate(t), 0
+	s.engine.Fetch = func(ctx context.Context, method, path string, body []byte) (int, []byte, error) {
+		if strings.HasSuffix(path, "/render") {
+			renders++
+			return http.StatusForbidden, nil, nil
+		}
+		return s.fetch(ctx, method, path, body)
+	}
+	s.Set(s.engine)
+	s.send(query("", "a"))
+	s.expect(query("", "a"), 10)
+	s.expect(query("", "b"), 0)
+	if renders != 1 {
+		t.Errorf("the render route was asked %d times", renders)
+	}
+}
+
 func TestScrapingIsBoundedReachesEveryEngineAndStopsWithTheTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pool := routing.NewPool(v1alpha1.RoleServe, nil)
