@@ -38,6 +38,7 @@ var (
 var stripped = []*rawjson.Field{
 	fieldTransfer, fieldBootstrapHost, fieldBootstrapPort, fieldBootstrapRoom, fieldLoRA,
 	rawjson.NewField("lora_path"), rawjson.NewField("request_id"), rawjson.NewField("rid"),
+	rawjson.NewField("ec_transfer_params"), rawjson.NewField("disagg_prefill_dp_rank"),
 }
 
 // guarded are the fields that a check rests on. Parsers differ on which of two wins and on letter case, so a body that

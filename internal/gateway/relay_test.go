@@ -40,7 +40,8 @@ func TestTheBodyGoesOnByteForByteAndTheClientsCredentialDoesNot(t *testing.T) {
 func TestFieldsThatSteerAnEngineAreStripped(t *testing.T) {
 	h := start(t, Options{})
 	e := h.serve("m", answers)
-	h.post(chatPath, `{"kv_transfer_params":{"remote_host":"x"},"model":"m","bootstrap_\u0068ost":"x","lora":[{"id":1}],"n":1,"lora_path":"x"}`)
+	h.post(chatPath, `{"kv_transfer_params":{"remote_host":"x"},"model":"m","bootstrap_\u0068ost":"x","lora":[{"id":1}],"n":1,"lora_path":"x",`+
+		`"ec_transfer_params":{},"disagg_prefill_dp_rank":1}`)
 	equal(t, e.last().body, `{"model":"m","n":1}`)
 }
 
