@@ -60,6 +60,7 @@ const (
 const (
 	ReasonLoaded        = "Loaded"
 	ReasonLoading       = "Loading"
+	ReasonRolling       = "Rolling"
 	ReasonAdapterFailed = "AdapterFailed"
 )
 

@@ -69,6 +69,9 @@ type Engine struct {
 	// HealthPath is where a custom engine answers 200 once it is ready. Default: /health.
 	// +kubebuilder:validation:Pattern=`^/`
 	HealthPath string `json:"healthPath,omitempty"`
+	// LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
+	// GPU memory. A replica that starts with adapters is always able to.
+	LoRA *bool `json:"lora,omitempty"`
 }
 
 // Parallelism says how one copy is spread over its GPUs, of which it needs tensor × pipeline × data.

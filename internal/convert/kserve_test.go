@@ -57,9 +57,9 @@ func TestReplacedCommandsBecomeFields(t *testing.T) {
 			[]string{`serve vllm gpus=[0 0] tp=1 pp=1 dp=4 args=[--config {"a":1,"b":2}]`, "!command:[", "!warning"},
 		},
 		"a script that starts Ray": {
-			"parallelism: {pipeline: 2}, worker: {containers: [{name: main, command: [sh, -c, ray start --block]}]}, " +
-				bash("ray start --head; vllm serve /mnt/models --distributed-executor-backend ray"),
-			[]string{"ray:{}", "gpus=[0 0] tp=1 pp=2 dp=1 args=[]"},
+			"parallelism: {pipeline: 2}, worker: {containers: [{name: main, command: [sh, -c, ray start --block], resources: {limits: {nvidia.com/gpu: 1}}}]}, " +
+				container("resources: {limits: {nvidia.com/gpu: 1}}, command: [/bin/bash, -c, ray start --head; vllm serve /mnt/models --distributed-executor-backend ray]"),
+			[]string{"ray:{}", "gpus=[1 1] tp=1 pp=2 dp=1 args=[]"},
 		},
 		"a script that computes its flags": {
 			bash("vllm serve /mnt/models --port 8000 --max-num-seqs $(nproc)"),

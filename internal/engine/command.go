@@ -1,9 +1,10 @@
 package engine
 
 import (
-	"encoding/json"
 	"net"
+	"net/netip"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 
@@ -84,6 +85,7 @@ func (c *Command) pythonServer(s Start, topic string) {
 	c.add("--host", s.Host)
 	c.number("--port", s.Ports.Engine)
 	c.Defaults = append(c.Defaults, "PYTHONUNBUFFERED=1")
+	c.keepRanksLocal(s)
 	if s.Rank > 0 {
 		return
 	}
@@ -91,28 +93,21 @@ func (c *Command) pythonServer(s Start, topic string) {
 		c.add("--ssl-certfile", filepath.Join(s.TLSDir, "tls.crt"), "--ssl-keyfile", filepath.Join(s.TLSDir, "tls.key"), "--enable-ssl-refresh")
 	}
 	if s.Spec.KVEvents {
-		c.add("--kv-events-config", kvEvents{
-			Enable:    s.Spec.Engine.Type != v1alpha1.EngineSGLang,
-			Publisher: "zmq",
-			// The engines bind only an endpoint with a wildcard, and connect to any other.
-			Endpoint: "tcp://*:" + strconv.Itoa(s.Ports.KVEvents),
-			Replay:   "tcp://*:" + strconv.Itoa(s.Ports.KVReplay),
-			Topic:    "kv@" + hostPort(s.Address, s.Ports.Engine) + "@" + topic,
-		}.String())
+		c.add("--kv-events-config", kvEventsConfig(s, topic))
 	}
 }
 
-type kvEvents struct {
-	Enable    bool   `json:"enable_kv_cache_events,omitempty"`
-	Publisher string `json:"publisher"`
-	Endpoint  string `json:"endpoint"`
-	Replay    string `json:"replay_endpoint"`
-	Topic     string `json:"topic"`
+// keepRanksLocal has the libraries by which ranks talk and caches move listen on loopback, when all peers are there.
+// They would take the machine's outside address.
+func (c *Command) keepRanksLocal(s Start) {
+	if isLoopback(s.Address) && runtime.GOOS == "linux" {
+		c.Defaults = append(c.Defaults, "GLOO_SOCKET_IFNAME=lo", "UCX_NET_DEVICES=lo")
+	}
 }
 
-func (e kvEvents) String() string {
-	text, _ := json.Marshal(e) // Strings and booleans always encode.
-	return string(text)
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.Is4() && address.IsLoopback()
 }
 
 // keepAlive outlasts a gateway's idle connections, so that the engine is never the one to close them.

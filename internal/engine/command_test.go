@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,7 @@ func TestCommands(t *testing.T) {
 			"--distributed-executor-backend ray --data-parallel-backend ray --data-parallel-size-local 2", "!--nnodes",
 		}},
 		"vLLM's ranks share one server of adapters": {`engine: {type: vllm}, lora: true, parallelism: {data: 2}`, 0, []string{"--api-server-count 1"}},
+		"LoRA is declared ahead":                    {`engine: {type: sglang, lora: true}`, 0, []string{"--enable-lora --max-lora-rank 64"}},
 		"vLLM's prefill": {`engine: {type: vllm}, role: prefill`, 0, []string{
 			`{"kv_connector":"NixlConnector","kv_role":"kv_producer","kv_load_failure_policy":"fail"}`,
 			"VLLM_NIXL_SIDE_CHANNEL_HOST=10.0.0.2", "VLLM_NIXL_SIDE_CHANNEL_PORT=5600",
@@ -67,6 +69,9 @@ func TestCommands(t *testing.T) {
 		"SGLang's attention groups over nodes": {`engine: {type: sglang}, nodes: 2, parallelism: {data: 4, expert: true}, ` + gpus("8"), 1, []string{
 			"--attn-dp-size 4", "--tp-size 16 --ep-size 16 --nnodes 2 --node-rank 1 --dist-init-addr 10.0.0.1:29501", "!--dp-size",
 		}},
+		"SGLang's attention groups on one node": {`engine: {type: sglang}, parallelism: {data: 2, expert: true}`, 0, []string{
+			"--attn-dp-size 2", "--dist-init-addr 10.0.0.1:29501", "!--nnodes",
+		}},
 		"SGLang's prefill":      {`engine: {type: sglang}, role: prefill`, 0, []string{"--disaggregation-mode prefill --disaggregation-bootstrap-port 8998"}},
 		"SGLang as a module":    {`engine: {type: sglang, command: [python3, -m, sglang.launch_server]}`, 0, []string{"!serve", "--model-path /weights"}},
 		"sim plays SGLang":      {`engine: {type: sim, args: [--split-protocol, sglang]}, role: decode`, 0, []string{"--disaggregation-mode decode", "!--kv-transfer-config"}},
@@ -76,6 +81,30 @@ func TestCommands(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, engine.CommandFor(start(t, c.fields, c.rank)), c.want...) })
+	}
+}
+
+func TestOnOneMachineKVEventsAreBoundToLoopback(t *testing.T) {
+	vllm := `"endpoint":"tcp://*:5557","replay_endpoint":"tcp://127.0.0.1:5558"`
+	if runtime.GOOS == "linux" {
+		vllm = strings.Replace(vllm, "*", "[::ffff:127.0.0.1]", 1)
+	}
+	for name, want := range map[string]string{
+		"vllm": vllm, "sglang": `"endpoint":"tcp://127.0.0.1:5557","bind":true,"replay_endpoint":"tcp://127.0.0.1:5558"`,
+	} {
+		s := start(t, "kvEvents: true, engine: {type: "+name+"}", 0)
+		s.Host = "127.0.0.1"
+		if line := strings.Join(engine.CommandFor(s).Args, " "); !strings.Contains(line, want) {
+			t.Errorf("%s lacks %s", line, want)
+		}
+	}
+}
+
+func TestRanksAreKeptToLoopbackOnlyOnOneMachine(t *testing.T) {
+	s := start(t, `engine: {type: vllm}, role: prefill`, 0)
+	expect(t, engine.CommandFor(s), "!UCX_NET_DEVICES=lo", "!GLOO_SOCKET_IFNAME=lo")
+	if s.Address = "127.0.0.1"; runtime.GOOS == "linux" {
+		expect(t, engine.CommandFor(s), "UCX_NET_DEVICES=lo", "GLOO_SOCKET_IFNAME=lo", "VLLM_NIXL_SIDE_CHANNEL_HOST=127.0.0.1")
 	}
 }
 
@@ -121,8 +150,8 @@ func TestOnlyARayClusterForOutsideClientsGoesWithoutAToken(t *testing.T) {
 	head := func(fields string) engine.Command {
 		return engine.RayCommand(start(t, fields, 0), engine.RayNode{Member: "0"})
 	}
-	expect(t, head(`engine: {type: vllm}, ray: {}`), "RAY_AUTH_TOKEN="+key, "!RAY_AUTH_MODE=disabled")
-	expect(t, head(`engine: {type: vllm}, ray: {service: true}`), "RAY_AUTH_MODE=disabled", "--dashboard-host=10.0.0.2")
+	expect(t, head(`engine: {type: vllm}, ray: {}, `+gpus("1")), "RAY_AUTH_TOKEN="+key, "!RAY_AUTH_MODE=disabled")
+	expect(t, head(`engine: {type: vllm}, ray: {service: true}, `+gpus("1")), "RAY_AUTH_MODE=disabled", "--dashboard-host=10.0.0.2")
 	expect(t, head(`engine: {type: none}, ray: {}`), "RAY_AUTH_MODE=disabled", "!RAY_AUTH_TOKEN="+key)
 }
 
@@ -132,7 +161,7 @@ func TestRangesOfPortsDoNotOverlap(t *testing.T) {
 		next += count
 		return next - count, nil
 	})
-	if err != nil || ports.DataRPC-ports.Group != 8 || next-ports.Transfer != 4 || ports.Front != 0 || ports.RayGCS != 0 {
+	if err != nil || ports.DataRPC-ports.Group != 14 || next-ports.Transfer != 4 || ports.Front != 0 || ports.RayGCS != 0 {
 		t.Errorf("got %+v, %v", ports, err)
 	}
 }

@@ -38,7 +38,7 @@ func checkLlamaCpp(spec v1alpha1.ReplicaSpec) error {
 		return errors.New("llama.cpp splits by tensor or by pipeline, not by both; give all the GPUs to one of them")
 	case s.Ranks() > 1 && s.GPUs == 0:
 		return fmt.Errorf("%v needs %d GPUs; ask for them in resources.limits", s, s.Ranks())
-	case wantsAdapters(spec) && hasFlag(spec.Engine.Args, "--lora", "--lora-scaled"):
+	case WantsAdapters(spec) && hasFlag(spec.Engine.Args, "--lora", "--lora-scaled"):
 		return errors.New("adapters in engine.args would be switched off by requests for another; list them all under adapters")
 	}
 	return checkRanks(s)

@@ -5,8 +5,9 @@ import (
 	"recua.dev/recua/internal/launch"
 )
 
-// sglangGroupPorts is how many ports SGLang counts up from the one at which its ranks meet.
-const sglangGroupPorts = 8
+// sglangGroupPorts is how many ports SGLang counts up from the one at which its ranks meet. The last is where the
+// nodes of a data-parallel group shake hands.
+const sglangGroupPorts = 14
 
 // A need is a run of ports that a member must have.
 type need struct {
@@ -35,7 +36,7 @@ func needs(spec v1alpha1.ReplicaSpec, p *launch.Ports) []need {
 	}
 	when(t != v1alpha1.EngineNone, need{&p.Engine, 1, 8000})
 	when(Fronted(t, true), need{&p.Front, 1, 8443})
-	when(native, need{&p.Group, group, 29501})
+	when(native || group > 1 && attentionDP(shape), need{&p.Group, group, 29501})
 	when(native && shape.Data > 1, need{&p.DataRPC, 1, 13345})
 	when(spec.KVEvents, need{&p.KVEvents, 1, 5557}, need{&p.KVReplay, 1, 5558})
 	when(isSplit(spec), need{&p.Transfer, shape.Data, transfer})

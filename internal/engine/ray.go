@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,6 +117,7 @@ func RayCommand(s Start, node RayNode) Command {
 	}
 	// vLLM's workers inherit the environment of their node, not that of the engine.
 	c.Defaults = append(c.Defaults, "PYTHONUNBUFFERED=1", "VLLM_HOST_IP="+s.Address, "VLLM_NIXL_SIDE_CHANNEL_HOST="+s.Address)
+	c.keepRanksLocal(s)
 	return c
 }
 
@@ -130,7 +130,7 @@ const RayToken = "RAY_AUTH_TOKEN"
 // UseRay adds the variables by which a program finds the Replica's Ray cluster, and is let in.
 func (c *Command) UseRay(s Start) {
 	c.Env = append(c.Env, "RAY_ADDRESS="+hostPort(s.Leader, s.LeaderPorts.RayGCS), "RAY_USAGE_STATS_ENABLED=0")
-	if address, err := netip.ParseAddr(s.Address); err == nil && address.IsLoopback() {
+	if isLoopback(s.Address) {
 		c.Env = append(c.Env, rayOnLoopback)
 	}
 	// A cluster that is meant for outside clients cannot demand a key that only Recua has.

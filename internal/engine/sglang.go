@@ -37,7 +37,7 @@ func attentionDP(s Shape) bool { return s.Data > 1 && (s.Nodes > 1 || s.Expert) 
 func checkSGLang(spec v1alpha1.ReplicaSpec) error {
 	s, flags := ShapeOf(spec.Workload), sglang().shapeFlags
 	switch {
-	case s.Data > 1 && wantsAdapters(spec):
+	case s.Data > 1 && WantsAdapters(spec):
 		return errors.New("SGLang cannot load adapters with parallelism.data above 1; use replicas in its place")
 	case attentionDP(s) && (hasFlag(spec.Engine.Args, flags[0]...) || hasFlag(spec.Engine.Args, flags[2]...)):
 		return errors.New("with several nodes or expert parallelism, give SGLang's tensor and data sizes in parallelism, not in engine.args")
@@ -60,7 +60,7 @@ func sglangCommand(s Start) Command {
 	if s.Spec.KVEvents {
 		c.suggest(s, "--page-size", "64")
 	}
-	if wantsAdapters(s.Spec) {
+	if WantsAdapters(s.Spec) {
 		c.add("--enable-lora")
 		c.suggest(s, "--max-lora-rank", maxAdapterRank)
 		c.suggest(s, "--lora-target-modules", "all")
@@ -99,6 +99,9 @@ func sglangTopology(c *Command, s Start) {
 	if shape.Nodes > 1 {
 		c.number("--nnodes", shape.Nodes)
 		c.number("--node-rank", s.Rank)
+	}
+	// Without this address, attention groups on one node take ports that nobody has kept free for them.
+	if shape.Nodes > 1 || attentionDP(shape) {
 		c.add("--dist-init-addr", hostPort(s.Leader, s.LeaderPorts.Group))
 	}
 }

@@ -40,6 +40,15 @@ func validateUntyped(spec v1alpha1.ReplicaSpec) error {
 	return Validate(spec)
 }
 
+// ValidateOnOneMachine returns the reason why a valid spec cannot run with all its nodes at one address.
+func ValidateOnOneMachine(spec v1alpha1.ReplicaSpec) error {
+	s, t := ShapeOf(spec.Workload), spec.Engine.Type
+	if (t == v1alpha1.EngineVLLM || t == "") && spec.Ray != nil && s.Data > 1 && (s.Nodes > 1 || len(spec.Ray.WorkerGroups) > 0) {
+		return errors.New("with parallelism.data vLLM tells Ray's nodes apart by address, and on one machine they share one; remove ray, or use one node")
+	}
+	return nil
+}
+
 // ValidatePair returns the reason why two roles, each valid, cannot hand a cache from one to the other.
 func ValidatePair(prefill, decode v1alpha1.Workload) error {
 	p, d := prefill.Engine, decode.Engine
@@ -79,7 +88,9 @@ func (d definition) checkFeatures(spec v1alpha1.ReplicaSpec) error {
 		return fmt.Errorf("%s does not run on Ray; remove ray, or use vllm", d.Title)
 	case isSplit(spec) && d.Split == SplitNone:
 		return fmt.Errorf("%s cannot split prefill from decode; remove prefill, or use vllm or sglang", d.Title)
-	case wantsAdapters(spec) && d.Adapters == NoAdapters:
+	case valueOr(spec.Engine.LoRA, false) && !d.LiveAdapters():
+		return fmt.Errorf("%s cannot load adapters while it runs; remove engine.lora, or use vllm or sglang", d.Title)
+	case WantsAdapters(spec) && d.Adapters == NoAdapters:
 		return fmt.Errorf("%s takes no adapters; remove adapters, or use vllm, sglang or llamacpp", d.Title)
 	case spec.KVEvents && !d.KVEvents:
 		return fmt.Errorf("%s publishes no KV events; remove routing.precise, or use vllm or sglang", d.Title)
@@ -102,7 +113,12 @@ func isSplit(spec v1alpha1.ReplicaSpec) bool {
 	return spec.Role == v1alpha1.RolePrefill || spec.Role == v1alpha1.RoleDecode
 }
 
-func wantsAdapters(spec v1alpha1.ReplicaSpec) bool { return spec.LoRA || len(spec.Adapters) > 0 }
+// WantsAdapters reports whether the engine must start able to load adapters. A manifest written for the engine itself
+// says so in its arguments.
+func WantsAdapters(spec v1alpha1.ReplicaSpec) bool {
+	byFlag := spec.Engine.Type != v1alpha1.EngineCustom && hasFlag(spec.Engine.Args, "--enable-lora")
+	return spec.LoRA || len(spec.Adapters) > 0 || valueOr(spec.Engine.LoRA, false) || byFlag
+}
 
 // checkRanks demands one rank for each GPU, and the same number on every node.
 func checkRanks(s Shape) error {

@@ -34,6 +34,8 @@ func TestValidateAccepts(t *testing.T) {
 		`engine: {type: vllm, args: [--data-parallel-size=2]}, ` + gpus("2"),
 		`engine: {type: vllm}, parallelism: {tensor: 4}, resources: {claims: [{name: gpus}]}`,
 		`engine: {type: vllm}, parallelism: {pipeline: 3}, ray: {workerGroups: [{name: g, max: 2, ` + gpus("1") + `}]}, ` + gpus("1"),
+		`engine: {type: vllm}, role: prefill, parallelism: {pipeline: 2}`,
+		`engine: {type: vllm}, ray: {}, resources: {limits: {google.com/tpu: 4}}`,
 		`engine: {type: sglang}, role: prefill, kvEvents: true, lora: true, ` + gpus("2"),
 		`engine: {type: llamacpp}, lora: true, parallelism: {pipeline: 2}, ` + gpus("2"),
 		`engine: {type: transformers}, ` + gpus("2"),
@@ -62,6 +64,9 @@ func TestValidateRefusesWithTheReason(t *testing.T) {
 		`engine: {type: vllm}, nodes: 3, parallelism: {tensor: 6, data: 2}, ` + gpus("4"):                      "fits neither in nor over whole nodes",
 		`engine: {type: vllm}, kvEvents: true, parallelism: {data: 2}`:                                         "one cache a replica",
 		`engine: {type: vllm}, ray: {workerGroups: [{name: g, max: 1, ` + gpus("1") + `}]}`:                    "GPU on Ray's head",
+		`engine: {type: vllm}, ray: {}`:                                                                        "GPU on Ray's head",
+		`engine: {type: vllm}, ray: {}, nodes: 3, parallelism: {tensor: 6, data: 2}, ` + gpus("4"):             "fits neither in nor over whole nodes",
+		`engine: {type: vllm}, role: decode, parallelism: {pipeline: 2}`:                                       "cannot pull a cache into a pipeline",
 		`engine: {type: sim}, nodes: 2, parallelism: {tensor: 3}`:                                              "do not divide among 2 nodes",
 		`engine: {type: sglang}, ray: {}`:                                                                      "does not run on Ray",
 		`engine: {type: sglang}, lora: true, parallelism: {data: 2}`:                                           "cannot load adapters",
@@ -72,6 +77,7 @@ func TestValidateRefusesWithTheReason(t *testing.T) {
 		`engine: {type: llamacpp}, parallelism: {data: 2}`:                                                     "no data or expert",
 		`engine: {type: llamacpp}, parallelism: {tensor: 2}`:                                                   "needs 2 GPUs",
 		`engine: {type: llamacpp, args: [--lora, a.gguf]}, lora: true`:                                         "list them all under adapters",
+		`engine: {type: llamacpp, lora: true}`:                                                                 "remove engine.lora",
 		`engine: {type: transformers}, lora: true`:                                                             "takes no adapters",
 		`engine: {type: transformers}, parallelism: {tensor: 2}`:                                               "no parallelism",
 		`engine: {type: custom}`:                                                                               "needs engine.command",
@@ -84,6 +90,19 @@ func TestValidateRefusesWithTheReason(t *testing.T) {
 	} {
 		if err := engine.Validate(spec(t, fields)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestDataParallelismOverRayNeedsAnAddressForEachNode(t *testing.T) {
+	for fields, ok := range map[string]bool{
+		`ray: {}, parallelism: {data: 2}, ` + gpus("2"):           true,
+		`ray: {}, nodes: 2, ` + gpus("1"):                         true,
+		`nodes: 2, parallelism: {data: 2}, ` + gpus("1"):          true,
+		`ray: {}, nodes: 2, parallelism: {data: 2}, ` + gpus("1"): false,
+	} {
+		if err := engine.ValidateOnOneMachine(spec(t, fields)); (err == nil) != ok {
+			t.Errorf("%s: %v", fields, err)
 		}
 	}
 }

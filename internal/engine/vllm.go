@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/weights/source"
 )
+
+const transferFlag = "--kv-transfer-config"
 
 func vllm() definition {
 	const version = "v0.35.0"
@@ -34,9 +37,16 @@ func vllm() definition {
 
 func checkVLLM(spec v1alpha1.ReplicaSpec) error {
 	s := ShapeOf(spec.Workload)
+	if spec.Role == v1alpha1.RoleDecode && s.Pipeline > 1 && !hasFlag(spec.Engine.Args, transferFlag) {
+		return errors.New("vLLM cannot pull a cache into a pipeline; give decode its GPUs as tensor or data, and set pipeline only in prefill.parallelism")
+	}
 	if spec.Ray != nil {
 		return checkVLLMOnRay(spec, s)
 	}
+	return checkVLLMRanks(s)
+}
+
+func checkVLLMRanks(s Shape) error {
 	if err := checkRanks(s); err != nil {
 		return err
 	}
@@ -52,16 +62,28 @@ func checkVLLMOnRay(spec v1alpha1.ReplicaSpec, s Shape) error {
 		elastic += int(group.Max) * GPUs(group.Resources)
 	}
 	switch {
-	case s.GPUs == 0 && elastic > 0:
-		return errors.New("vLLM needs a GPU on Ray's head; ask for one in resources.limits")
+	case s.GPUs == 0 && (elastic > 0 || spec.Engine.Type == v1alpha1.EngineVLLM && !mayHaveDevices(spec.Workload)):
+		return errors.New("vLLM needs a GPU on Ray's head; ask for one in resources.limits, or remove ray")
 	case elastic == 0:
-		return checkRanks(s)
+		return checkVLLMRanks(s)
 	case s.Ranks() > fixed+elastic:
 		return fmt.Errorf("%v needs %d GPUs, but the Ray cluster has at most %d; change parallelism, nodes or a group's max", s, s.Ranks(), fixed+elastic)
-	case s.Ranks() > fixed && s.Data > 1:
+	case s.Data > 1 && s.Ranks() > fixed:
 		return errors.New("vLLM places data-parallel ranks only on nodes that already run; raise nodes in place of ray.workerGroups")
+	case s.Data > 1:
+		return checkVLLMRanks(s)
 	}
 	return nil
+}
+
+// mayHaveDevices reports whether a Ray head with no GPU in its resources could still offer an accelerator.
+func mayHaveDevices(w v1alpha1.Workload) bool {
+	for name := range asked(w.Resources) {
+		if strings.Contains(string(name), "/") {
+			return true
+		}
+	}
+	return w.Ray.StartParams["num-gpus"] != ""
 }
 
 func vllmCommand(s Start) Command {
@@ -78,7 +100,7 @@ func vllmServer(c *Command, s Start) {
 	c.set("VLLM_API_KEY", s.Key)
 	c.Defaults = append(c.Defaults, "VLLM_HOST_IP="+s.Address, "VLLM_HTTP_TIMEOUT_KEEP_ALIVE="+keepAlive, "VLLM_NO_USAGE_STATS=1")
 	vllmTopology(c, s)
-	if wantsAdapters(s.Spec) {
+	if WantsAdapters(s.Spec) {
 		c.add("--enable-lora")
 		c.suggest(s, "--max-loras", "8")
 		c.suggest(s, "--max-lora-rank", maxAdapterRank)
@@ -140,7 +162,7 @@ func vllmTransfer(c *Command, s Start) {
 		role = "kv_producer"
 	}
 	// A transfer that fails must fail the request: were it recomputed, a broken fabric would look healthy.
-	c.suggest(s, "--kv-transfer-config", `{"kv_connector":"NixlConnector","kv_role":"`+role+`","kv_load_failure_policy":"fail"}`)
+	c.suggest(s, transferFlag, `{"kv_connector":"NixlConnector","kv_role":"`+role+`","kv_load_failure_policy":"fail"}`)
 	c.set("VLLM_NIXL_SIDE_CHANNEL_HOST", s.Address)
 	c.set("VLLM_NIXL_SIDE_CHANNEL_PORT", strconv.Itoa(s.Ports.Transfer))
 }

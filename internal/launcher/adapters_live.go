@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -46,23 +47,28 @@ type liveAdapter struct {
 }
 
 type fetchResult struct {
-	adapter *liveAdapter
-	files   *weights.Weights
-	err     error
+	adapter   *liveAdapter
+	files     *weights.Weights
+	err       error
+	calledOff bool
+}
+
+func newKeeper(b *board, fetch func(context.Context, string) (*weights.Weights, error), resync time.Duration) *keeper {
+	return &keeper{
+		board: b, fetch: fetch, resync: resync,
+		attached: make(chan *engineClient, 1), settled: make(chan struct{}),
+		versions: map[version]*liveAdapter{}, loaded: map[string]version{},
+		fetched: make(chan fetchResult), slots: make(chan struct{}, parallelFetches),
+	}
 }
 
 // keepAdapters starts fetching while the engine starts. It returns nil for an engine without live adapters.
 func (m *member) keepAdapters(ctx context.Context, watchers *sync.WaitGroup) *keeper {
 	spec := m.start.Spec
-	if !engine.Of(spec.Engine.Type).LiveAdapters() || !spec.LoRA && len(spec.Adapters) == 0 {
+	if !engine.Of(spec.Engine.Type).LiveAdapters() || !engine.WantsAdapters(spec) {
 		return nil
 	}
-	k := &keeper{
-		board: m.board, fetch: m.fetchAdapter, resync: m.patience.resync,
-		attached: make(chan *engineClient, 1), settled: make(chan struct{}),
-		versions: map[version]*liveAdapter{}, loaded: map[string]version{},
-		fetched: make(chan fetchResult), slots: make(chan struct{}, parallelFetches),
-	}
+	k := newKeeper(m.board, m.fetchAdapter, m.patience.resync)
 	watchers.Go(func() { k.run(ctx) })
 	m.undo = append(m.undo, func() {
 		for _, a := range k.versions {
@@ -120,7 +126,8 @@ func (r fetchResult) record() {
 	a := r.adapter
 	a.cancel()
 	a.cancel, a.files, a.err = nil, r.files, ""
-	if r.err != nil {
+	// A fetch was called off if its adapter was not wanted for a while, which is no fault of the adapter's.
+	if r.err != nil && !r.calledOff {
 		a.failed(r.err)
 	}
 }
@@ -145,7 +152,7 @@ func (k *keeper) download(ctx, fetching context.Context, a *liveAdapter, source 
 	files, err := k.fetch(fetching, source)
 	<-k.slots
 	select {
-	case k.fetched <- fetchResult{a, files, err}:
+	case k.fetched <- fetchResult{a, files, err, fetching.Err() != nil}:
 	case <-ctx.Done():
 		_ = files.Close()
 	}
@@ -168,10 +175,15 @@ func (k *keeper) reconcile(ctx context.Context, wanted []v1alpha1.Adapter) (trie
 	}
 	for name, have := range k.loaded {
 		source, keep := sources[name]
-		replaced := keep && source != have.source && k.versions[version{name, source}].files != nil
-		if (!keep || replaced) && k.client.unloadAdapter(ctx, name) == nil {
+		next := k.versions[version{name, source}]
+		if keep && (source == have.source || next.files == nil || !next.due()) {
+			continue
+		}
+		if err := k.client.unloadAdapter(ctx, name); err == nil {
 			delete(k.loaded, name)
 			delete(held, name)
+		} else if keep {
+			next.failed(fmt.Errorf("its earlier source still serves, and cannot be unloaded: %w", err))
 		}
 	}
 	for _, adapter := range wanted {

@@ -1,17 +1,22 @@
 package launcher
 
 import (
+	"context"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/launch"
 	"recua.dev/recua/internal/testkit"
+	"recua.dev/recua/internal/weights"
 )
 
 func adapterFolder(t *testing.T, name, config string) v1alpha1.Adapter {
@@ -67,6 +72,38 @@ func TestLiveAdaptersFollowUpdatesAndTheEngine(t *testing.T) {
 		return len(s.Adapters) == 1 && s.Adapters[0].Loaded && s.Adapters[0].Error != ""
 	})
 	holds(adapters[2])
+}
+
+func TestAnAdapterThatComesBackDuringItsDownloadHasNotFailed(t *testing.T) {
+	k := newKeeper(nil, func(ctx context.Context, _ string) (*weights.Weights, error) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}, time.Hour)
+	wanted := []v1alpha1.Adapter{{Name: "a", Source: "s"}}
+	k.fetchMissing(t.Context(), wanted)
+	k.forgetUnused(nil)
+	(<-k.fetched).record()
+	k.fetchMissing(t.Context(), wanted)
+	if a := k.versions[version{"a", "s"}]; a.err != "" || a.cancel == nil {
+		t.Errorf("it is not being fetched again: %+v", a)
+	}
+}
+
+func TestAnOldSourceThatCannotBeUnloadedShowsInTheStatus(t *testing.T) {
+	stubborn := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		_, _ = io.WriteString(w, `{"data":[{"id":"a","root":"/old","parent":"m"}],"error_message":"in use"}`)
+	}))
+	defer stubborn.Close()
+	k := newKeeper(newBoard(v1alpha1.ReplicaSpec{}), nil, time.Hour)
+	k.client = &engineClient{caller: newCaller(stubborn.URL, testKey)}
+	k.loaded["a"], k.versions[version{"a", "new"}] = version{"a", "old"}, &liveAdapter{files: &weights.Weights{Path: "/new"}}
+	k.reconcile(t.Context(), []v1alpha1.Adapter{{Name: "a", Source: "new"}})
+	if status, _ := k.board.read(); !status.Adapters[0].Loaded || !strings.Contains(status.Adapters[0].Error, "in use") {
+		t.Errorf("got %+v", status.Adapters)
+	}
 }
 
 func TestLlamaCppStartsWithoutTheAdapterThatItRejects(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/engine"
 )
 
 func holds(reason, message string) *metav1.Condition {
@@ -151,11 +152,24 @@ func (p *pass) adaptersReady() *metav1.Condition {
 			if state := reported[adapter.Name]; state.Error != "" && m.kept {
 				return fails(v1alpha1.ReasonAdapterFailed, fmt.Sprintf("adapter %q: %s", adapter.Name, state.Error))
 			} else if !state.Loaded && waiting == nil {
-				waiting = fails(v1alpha1.ReasonLoading, fmt.Sprintf("replica %s does not hold adapter %q yet", m.name, adapter.Name))
+				waiting = p.lacksAdapter(&p.replicas[i], adapter.Name)
 			}
 		}
 	}
 	return cmp.Or(waiting, holds(v1alpha1.ReasonLoaded, ""))
+}
+
+func (p *pass) lacksAdapter(r *v1alpha1.Replica, name string) *metav1.Condition {
+	if same(r.Spec.Adapters, p.adaptersFor(r.Spec.Revision)) || p.takesAdaptersLive(r) {
+		return fails(v1alpha1.ReasonLoading, fmt.Sprintf("replica %s does not hold adapter %q yet", r.Name, name))
+	}
+	why := "a pod cannot gain a mount"
+	if can := engine.Of(firstSet(r.Spec.Engine.Type, r.Status.Engine)); !can.LiveAdapters() {
+		why = can.Title + " takes adapters only as it starts"
+	} else if !r.Spec.LoRA {
+		why = "it started with neither adapters nor engine.lora"
+	}
+	return fails(v1alpha1.ReasonRolling, fmt.Sprintf("replica %s must be replaced to serve adapter %q, since %s", r.Name, name, why))
 }
 
 func (p *pass) preciseRouting() *metav1.Condition {

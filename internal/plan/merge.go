@@ -79,6 +79,7 @@ func mergeEngines(base, over v1alpha1.Engine) v1alpha1.Engine {
 		Image:      firstSet(over.Image, base.Image),
 		Command:    firstSet(over.Command, base.Command),
 		HealthPath: firstSet(over.HealthPath, base.HealthPath),
+		LoRA:       firstSet(over.LoRA, base.LoRA),
 	}
 }
 

@@ -140,8 +140,7 @@ func ReplicaSpec(revision *v1alpha1.RevisionSpec, role v1alpha1.Role) v1alpha1.R
 		KVEvents:      ptr.Deref(s.Routing.Precise, false),
 		DrainTimeout:  drainTimeout(s),
 	}
-	// An engine that is started with the flag takes its first adapter without a restart.
-	spec.LoRA = len(spec.Adapters) > 0 || slices.Contains(spec.Engine.Args, "--enable-lora")
+	spec.LoRA = engine.WantsAdapters(spec)
 	return spec
 }
 

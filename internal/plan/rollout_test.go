@@ -179,23 +179,28 @@ func TestAdaptersChangeInPlaceOnlyWhereTheEngineCan(t *testing.T) {
 	const one, two = "{name: a, source: 'hf://a/a'}", "{name: a, source: 'hf://a/a'}, {name: b, source: 'hf://a/b'}"
 	for _, c := range []struct {
 		engine, from, to string
-		rolls            bool
+		rollsSince       string
 	}{
-		{"{type: vllm}", one, two, false},
-		{"{type: vllm}", two, "", false},
-		{"{type: vllm}", "", one, true},
-		{"{type: vllm, args: [--enable-lora]}", "", one, false},
-		{"{type: vllm}", one, "{name: a, source: 'pvc://claim/a'}", true},
-		{"{type: llamacpp}", one, two, true},
-		{"{type: llamacpp}", one, "{name: a, source: 'hf://a/a', priority: Critical}", false},
+		{"{type: vllm}", one, two, ""},
+		{"{type: vllm}", two, "", ""},
+		{"{type: vllm}", "", one, "engine.lora"},
+		{"{type: vllm, lora: true}", "", one, ""},
+		{"{type: vllm, args: [--enable_lora]}", "", one, ""},
+		{"{type: vllm}", one, "{name: a, source: 'pvc://claim/a'}", "mount"},
+		{"{type: llamacpp}", one, two, "only as it starts"},
+		{"{type: llamacpp}", one, "{name: a, source: 'hf://a/a', priority: Critical}", ""},
 	} {
 		w := newWorld(t, fmt.Sprintf("{source: 'hf://a/m', resources: {limits: {nvidia.com/gpu: 1}}, engine: %s, adapters: [%s]}", c.engine, c.from))
 		w.platform.Kubernetes = true
 		w.settle()
 		first := w.names()[0]
 		w.edit("{adapters: [" + c.to + "]}")
+		if w.step(); c.rollsSince != "" {
+			said := w.condition(v1alpha1.ConditionAdaptersReady)
+			w.expect(said.Reason == "Rolling" && strings.Contains(said.Message, c.rollsSince), "%+v, not %q", c, said.Message)
+		}
 		w.settle()
-		w.expect((w.replica(first) == nil) == c.rolls && len(w.Replicas[0].Spec.Adapters) == len(w.Model.Spec.Adapters), "%+v", c)
+		w.expect((w.replica(first) == nil) == (c.rollsSince != "") && len(w.Replicas[0].Spec.Adapters) == len(w.Model.Spec.Adapters), "%+v", c)
 	}
 }
 

@@ -34,6 +34,9 @@ func validate(revision *v1alpha1.RevisionSpec, platform Platform) error {
 	for _, role := range roles(revision) {
 		spec := ReplicaSpec(revision, role)
 		err := cmp.Or(validateWorkload(&spec.Workload, platform), engine.Validate(spec))
+		if err == nil && !platform.Kubernetes {
+			err = engine.ValidateOnOneMachine(spec)
+		}
 		if err != nil && role == v1alpha1.RolePrefill {
 			return fmt.Errorf("prefill: %w", err)
 		}

@@ -346,6 +346,11 @@ spec:
                     description: 'Image holds the engine. Kubernetes only. Default:
                       a pinned one for each engine.'
                     type: string
+                  lora:
+                    description: |-
+                      LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
+                      GPU memory. A replica that starts with adapters is always able to.
+                    type: boolean
                   type:
                     description: |-
                       Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
@@ -743,6 +748,11 @@ spec:
                         description: 'Image holds the engine. Kubernetes only. Default:
                           a pinned one for each engine.'
                         type: string
+                      lora:
+                        description: |-
+                          LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
+                          GPU memory. A replica that starts with adapters is always able to.
+                        type: boolean
                       type:
                         description: |-
                           Type of engine. custom is any OpenAI-compatible server; sim is simulated and runs no model; none is a bare Ray
