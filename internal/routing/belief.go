@@ -17,6 +17,8 @@ const (
 	leastRemembered = 1 << 20
 	// leastTrust keeps the newest prompts credited whatever an engine reports.
 	leastTrust = 1.0 / 1024
+	// doubtedShare is what a block just past the horizon counts for.
+	doubtedShare = 0.2
 )
 
 // Exact knows what engines hold of one prompt from their own events.
@@ -32,10 +34,10 @@ func (p *Pool) capacity(r *replica) float64 {
 	return float64(cmp.Or(r.cacheTokens(), defaultCacheTokens)) / p.traffic.tokensPerByte()
 }
 
-// horizon is the age up to which a block is believed to be cached.
+// horizon is the depth up to which a block is believed to be cached.
 func (p *Pool) horizon(r *replica) int64 { return int64(p.capacity(r) * r.trust) }
 
-// reach is the age up to which a block may well be cached.
+// reach is the depth up to which a block may well be cached.
 func (p *Pool) reach(r *replica) float64 { return p.capacity(r) * max(r.trust, 1) }
 
 // uncached estimates the tokens that r would have to compute of the prompt that was just surveyed.
@@ -45,26 +47,28 @@ func (p *Pool) uncached(l *Lease, r *replica) int {
 		if tokens, known := l.request.Exact.Cached(r.Name); known {
 			// Events tell of a prompt only once it is computed. Until then the index has to.
 			pending := int64(float64(r.load().Prefill) / p.traffic.tokensPerByte())
-			return max(l.tokens-max(tokens, l.tokensIn(r.index.younger(blocks, pending-1))), 0)
+			return max(l.tokens-max(tokens, l.tokensIn(r.index.pending(blocks, pending))), 0)
 		}
 	}
 	if r.held == 0 {
 		return l.tokens
 	}
-	all, age := l.tokensIn(r.held), r.index.age(blocks[r.held-1])
-	if age <= p.horizon(r) {
+	all, depth := l.tokensIn(r.held), r.index.depth(blocks[r.held-1])
+	if depth <= p.horizon(r) {
 		return l.tokens - all
 	}
-	// Blocks past the horizon count for half or less: trying them costs little, and is the only way to learn that they last.
-	sure, chance := l.tokensIn(r.index.younger(blocks, p.horizon(r))), min(p.reach(r)/float64(age), 1)
-	return l.tokens - sure - int(float64(all-sure)*chance*chance*chance/2)
+	// Blocks past the horizon count for a little: trying them is the only way to learn that they last.
+	sure, near := l.tokensIn(r.index.within(blocks, p.horizon(r))), min(p.reach(r)/float64(depth), 1)
+	near *= near * near
+	return l.tokens - sure - int(float64(all-sure)*near*near*doubtedShare)
 }
 
 // credit records that the endpoint, which had so many of the blocks, will now hold them all.
 func (p *Pool) credit(r *replica, blocks []Block, held int, now time.Duration) {
 	reach := p.reach(r)
-	fresh := int64(end(blocks, len(blocks)) - end(blocks, r.index.younger(blocks[:held], int64(reach))))
-	r.index.store(blocks, fresh, int64(max(1.25*reach, leastRemembered)), p.entriesEach(), p.moment(now))
+	fresh := end(blocks, len(blocks)) - end(blocks, r.index.within(blocks[:held], int64(reach)))
+	most := bounds{weight: int64(max(1.25*reach, leastRemembered)), horizon: p.horizon(r), entries: p.entriesEach()}
+	r.index.store(blocks, fresh, most, p.moment(now))
 	if fresh == 0 {
 		return
 	}
@@ -85,10 +89,10 @@ func (p *Pool) moment(now time.Duration) moment {
 	return moment{now: now, life: seconds(cmp.Or(p.traffic.duration, 1)) + 1}
 }
 
-// probe is the oldest part of a prompt that the index had for an endpoint. The engine's report says whether it was
-// still there, and so whether blocks of that age are.
+// probe is the deepest part of a prompt that the index had for an endpoint. The engine's report says whether it was
+// still there, and so whether blocks of that depth are.
 type probe struct {
-	age int64
+	depth int64
 	// needs is the share of the prompt that must have been cached for most of the part to be.
 	needs float64
 }
@@ -98,27 +102,28 @@ func (r *replica) probe(l *Lease) probe {
 		return probe{}
 	}
 	blocks := l.blocks()[:r.held]
-	age := r.index.age(blocks[r.held-1])
-	from, to := end(blocks, r.index.younger(blocks, age/2)), end(blocks, r.held)
+	depth := r.index.depth(blocks[r.held-1])
+	from, to := end(blocks, r.index.within(blocks, depth/2)), end(blocks, r.held)
 	// A small part is lost in the difference between bytes and tokens.
 	if int(to-from) < max(l.size/4, 2*minBlock) {
 		return probe{}
 	}
-	return probe{age: age, needs: float64(from+to) / 2 / float64(l.size)}
+	return probe{depth: depth, needs: float64(from+to) / 2 / float64(l.size)}
 }
 
-// correct moves the horizon towards the age at which hits turn into misses.
+// correct moves the horizon towards the depth at which hits turn into misses.
 func (p *Pool) correct(l *Lease, cachedShare float64) {
-	const step = 1.1
-	if l.probe.age == 0 {
+	// A surprise moves it by step, and by more the further from the horizon it came, but only a little past itself.
+	const step, missPull, past = 1.02, 0.15, 1.1
+	if l.probe.depth == 0 {
 		return
 	}
 	r := l.replica
-	at := float64(l.probe.age) / p.capacity(r)
+	at := float64(l.probe.depth) / p.capacity(r)
 	switch hit := cachedShare >= l.probe.needs; {
 	case hit && at > r.trust:
-		r.trust = min(max(r.trust*step, math.Sqrt(r.trust*at)), at*step)
+		r.trust = min(max(r.trust*step, math.Sqrt(r.trust*at)), at*past)
 	case !hit && at <= r.trust:
-		r.trust = max(r.trust/step, at/step, leastTrust)
+		r.trust = max(r.trust*math.Pow(at/r.trust, missPull)/step, at/past, leastTrust)
 	}
 }

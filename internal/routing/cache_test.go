@@ -102,7 +102,7 @@ func TestTheIndexKeepsToItsCapAndHoldsOnlyPrefixes(t *testing.T) {
 		limit := 40
 		for range rapid.IntRange(1, 20).Draw(t, "prompts") {
 			blocks := prompt(text(rapid.IntRange(0, 2).Draw(t, "head"), 1024), text(len(stored), rapid.IntRange(0, 6000).Draw(t, "tail"))).blocks
-			x.store(blocks, 1, math.MaxInt32, limit, moment{life: 1})
+			x.store(blocks, 1, bounds{weight: math.MaxInt32, entries: limit}, moment{life: 1})
 			stored = append(stored, blocks)
 			if rapid.Bool().Draw(t, "shrink") && limit > 5 {
 				limit -= limit / 3
@@ -119,6 +119,45 @@ func TestTheIndexKeepsToItsCapAndHoldsOnlyPrefixes(t *testing.T) {
 					t.Fatalf("block %d is held: %v, and the match is %d", i, ok, held)
 				}
 			}
+		}
+	})
+}
+
+func TestAPromptIsPushedOutByPromptsThatAreUsedAgainAsByNewOnes(t *testing.T) {
+	f := newFixture(t, v1alpha1.Routing{})
+	f.Set(Endpoint{Name: "a", CacheTokens: 10 * 1024})
+	send := func(seeds ...int) (uncached int) {
+		for _, seed := range seeds {
+			uncached = f.once(Request{Prompt: prompt(text(seed, 4096))}).Uncached()
+		}
+		return uncached
+	}
+	// Of the twelve that follow prompt 0, only four are new.
+	if uncached := send(1, 2, 3, 4, 5, 6, 7, 8, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 0); uncached < 900 {
+		t.Errorf("after twelve other prompts in a cache of ten, %d tokens are uncached", uncached)
+	}
+	if uncached := send(slices.Concat(slices.Repeat([]int{1, 2}, 20), []int{0})...); uncached != 0 {
+		t.Errorf("after two other prompts, many times over, %d tokens are uncached", uncached)
+	}
+}
+
+func TestDepthsAreCloseToTheTruthInFewLayers(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var x index
+		most := bounds{weight: 1 << 20, horizon: rapid.Int64Range(0, 1<<20).Draw(t, "horizon"), entries: 1 << 16}
+		for _, seed := range rapid.SliceOfN(rapid.IntRange(0, 80), 1, 200).Draw(t, "prompts") {
+			x.store(prompt(text(seed%3, 2048), text(seed+3, 400*seed)).blocks, 0, most, moment{life: 1})
+		}
+		truth := int64(0)
+		for slot := x.entries[0].next; slot != 0; slot = x.entries[slot].next {
+			e := x.entries[slot]
+			truth += int64(e.weight)
+			if got := x.depths.of(e.mark); max(got-truth, truth-got) > max(truth, most.horizon)/fineness+4096 {
+				t.Fatalf("a block at %d is said to lie at %d", truth, got)
+			}
+		}
+		if len(x.depths.layers) > 12*fineness {
+			t.Fatalf("%d layers", len(x.depths.layers))
 		}
 	})
 }

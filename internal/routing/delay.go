@@ -19,15 +19,17 @@ const (
 	// everywhere pushes out blocks that they would have hit, most where the cache turns over fastest (evictionWeight).
 	// Both count once for each request that an endpoint runs on average.
 	wasteWeight    = 4
-	evictionWeight = 14
+	evictionWeight = 8
 	// crowdingWeight prices the preemptions and waits that come as an engine's memory fills up.
 	crowdingWeight = 1.5
+	// memoryMargin is the share of an engine's memory that the running requests' output and the next arrivals may take.
+	memoryMargin = 0.2
 	// copyShare is what one request is charged for copying a hot prefix, which many after it will use.
 	copyShare = 0.02
 	// transferShare is the cost of pulling a prompt from a prefill replica, against that of computing it.
 	transferShare = 1.0 / 16
 	// homeShare is by how much of its own prefill a request prefers the endpoint that rendezvous hashing gives it.
-	homeShare = 0.02
+	homeShare = 0.01
 	// overdueShare is how much of a prefill is taken to be left when its first token is later than predicted.
 	overdueShare = 0.4
 )
@@ -99,7 +101,7 @@ func (r *replica) crowding(load Work) float64 {
 
 // waitForMemory is the time until enough running requests have ended for a prompt to fit.
 func (p *Pool) waitForMemory(r *replica, load Work, uncached int) float64 {
-	return max(r.memoryUse(load, uncached)-1, 0) * p.traffic.duration
+	return max(r.memoryUse(load, uncached)+memoryMargin-1, 0) * p.traffic.duration
 }
 
 // waitForPlace is the time until r runs fewer requests than its limit.

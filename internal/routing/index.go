@@ -8,7 +8,7 @@ import (
 )
 
 // index holds the blocks that were sent to one endpoint, in order of last use. A prompt is stored from its end to its
-// start, so a block is never older than one that follows it: what the index has of any prompt is a prefix.
+// start, so a block never lies deeper than one that follows it: what the index has of any prompt is a prefix.
 //
 // It is a hash table of its own, since the keys are hashes already and a map's cache misses were most of a pick's cost.
 type index struct {
@@ -21,17 +21,19 @@ type index struct {
 	free    int32
 	count   int
 	weight  int64
-	// written is the weight of all blocks ever added. The engine evicts by volume, so this is the clock for ages.
-	written int64
+	depths  depths
+	// written is the weight that the engine has had to compute. It wraps around.
+	written uint32
 }
 
 type entry struct {
 	key               uint64
 	chain, prev, next int32
 	weight            int32
-	// used is the index's written, and at the time, when the block was last used.
-	used int64
-	at   time.Duration
+	// mark is the block's place in depths, at the time and written the index's count, all as of its last use.
+	mark    uint64
+	at      time.Duration
+	written uint32
 	// heat is about how many running requests used it then.
 	heat float32
 }
@@ -69,16 +71,21 @@ func (x *index) held(blocks []Block, guess int) int {
 	return guess
 }
 
-// younger returns how many of the blocks, which must all be held, have at most the given age.
-func (x *index) younger(blocks []Block, maxAge int64) int {
-	if len(blocks) == 0 || x.age(blocks[len(blocks)-1]) <= maxAge {
+// within returns how many of the blocks, which must all be held, lie no deeper than maxDepth.
+func (x *index) within(blocks []Block, maxDepth int64) int {
+	if len(blocks) == 0 || x.depth(blocks[len(blocks)-1]) <= maxDepth {
 		return len(blocks)
 	}
-	return sort.Search(len(blocks)-1, func(i int) bool { return x.age(blocks[i]) > maxAge })
+	return sort.Search(len(blocks)-1, func(i int) bool { return x.depth(blocks[i]) > maxDepth })
 }
 
-// age is the weight that was added since a held block was last used.
-func (x *index) age(b Block) int64 { return x.written - x.entries[x.find(b.Key)].used }
+// depth is the weight of the blocks that were used after a held one.
+func (x *index) depth(b Block) int64 { return x.depths.of(x.entries[x.find(b.Key)].mark) }
+
+// pending returns how many of the blocks, which must all be held, were sent with the last so much weight to compute.
+func (x *index) pending(blocks []Block, weight int64) int {
+	return sort.Search(len(blocks), func(i int) bool { return int64(x.written-x.entries[x.find(blocks[i].Key)].written) >= weight })
+}
 
 // hot returns how many of the blocks, which must all be held, have at least the given heat.
 func (x *index) hot(blocks []Block, heat float32, m moment) int {
@@ -89,20 +96,26 @@ func (x *index) hot(blocks []Block, heat float32, m moment) int {
 	return sort.Search(len(blocks), cold)
 }
 
-// store marks the blocks as just used, of which the engine had to write fresh weight, and keeps within both limits.
-func (x *index) store(blocks []Block, fresh, maxWeight int64, maxEntries int, m moment) {
-	x.written += fresh
-	for i := min(len(blocks), maxEntries) - 1; i >= 0; i-- {
+// bounds are what an index may hold, and the depth around which its answers matter most.
+type bounds struct {
+	weight, horizon int64
+	entries         int
+}
+
+// store marks the blocks as just used, of which the engine had to compute fresh weight.
+func (x *index) store(blocks []Block, fresh int32, most bounds, m moment) {
+	x.written += uint32(fresh)
+	for i := min(len(blocks), most.entries) - 1; i >= 0; i-- {
 		slot := x.find(blocks[i].Key)
 		if slot != 0 {
 			x.unlink(slot)
 		} else {
 			weight := blocks[i].End - end(blocks, i)
-			x.trim(maxWeight-int64(weight), maxEntries-1)
+			x.trim(most.weight-int64(weight), most.entries-1)
 			slot = x.add(entry{key: blocks[i].Key, weight: weight})
 		}
 		e := &x.entries[slot]
-		e.used, e.heat, e.at = x.written, e.heatAt(m)+1, m.now
+		e.mark, e.written, e.heat, e.at = x.depths.push(e.weight, most.horizon), x.written, e.heatAt(m)+1, m.now
 		x.makeNewest(slot)
 	}
 }
@@ -160,7 +173,7 @@ func (x *index) shrink(maxEntries int) {
 		return
 	}
 	x.trim(x.weight, maxEntries)
-	smaller := index{written: x.written}
+	smaller := index{written: x.written, depths: x.depths}
 	for slot := x.entries[0].prev; slot != 0; slot = x.entries[slot].prev {
 		smaller.makeNewest(smaller.add(x.entries[slot]))
 	}
@@ -176,6 +189,7 @@ func (x *index) makeNewest(slot int32) {
 func (x *index) unlink(slot int32) {
 	e := &x.entries[slot]
 	x.entries[e.prev].next, x.entries[e.next].prev = e.next, e.prev
+	x.depths.remove(e.mark, e.weight)
 }
 
 // end is the weight of the first n blocks.
