@@ -41,6 +41,13 @@ func main() {
 	flag.IntVar(&s.count, "requests", 8000, "requests in each synthetic workload")
 	flag.IntVar(&s.replicas, "replicas", 8, "number of engines")
 	flag.IntVar(&s.cacheTokens, "cache-tokens", 307_328, "size of each engine's cache")
+	s.speeds = hardware["32b"]
+	flag.Func("hardware", "the engines' speeds: 8b, 32b (the default) or 70b", func(name string) error {
+		if s.speeds = hardware[name]; s.speeds == (speeds{}) {
+			return errors.New("use 8b, 32b or 70b")
+		}
+		return nil
+	})
 	flag.BoolVar(&s.all, "all", false, "print every baseline, not only the best")
 	flag.Parse()
 	if err := s.run(); err != nil {
@@ -61,6 +68,10 @@ func (s settings) workloads() ([]workload, error) {
 		}
 		all = slices.Insert(all, 0, trace)
 	}
+	var names []string
+	for _, w := range all {
+		names = append(names, w.name)
+	}
 	all = slices.DeleteFunc(all, func(w workload) bool { return s.only != "" && !slices.Contains(strings.Split(s.only, ","), w.name) })
 	for _, w := range all {
 		if slices.ContainsFunc(w.requests, func(r *request) bool { return r.prompt+r.output+blockTokens > s.cacheTokens }) {
@@ -68,7 +79,7 @@ func (s settings) workloads() ([]workload, error) {
 		}
 	}
 	if len(all) == 0 {
-		return nil, errors.New("-only names none of trace (with -trace), prefixes, chat, agents, hot, unshared and unequal")
+		return nil, fmt.Errorf("-only names none of %s", strings.Join(names, ", "))
 	}
 	return all, nil
 }

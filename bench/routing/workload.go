@@ -186,9 +186,44 @@ func (g generator) agents() workload {
 		func() segment { return g.around(700, 1.2) }, func() segment { return g.around(50, 0.9) })
 }
 
+// documents are long texts of unequal popularity, each asked a few short questions.
+func (g generator) documents() workload {
+	var open []segment
+	return g.poisson("documents", func() ([]segment, segment) {
+		if len(open) == 0 || g.Float64() < 0.3 {
+			open = append(open, g.fresh(blockTokens*int(min(40+150*math.Exp(0.8*g.NormFloat64()), 900))))
+			return []segment{open[len(open)-1], g.around(100, 0.6)}, g.around(120, 0.8)
+		}
+		return []segment{open[max(len(open)-1-int(40*g.ExpFloat64()), 0)], g.around(100, 0.6)}, g.around(120, 0.8)
+	})
+}
+
+// mixed is half conversations and half calls of a few tools, with long shared prompts and answers of a few tokens, all
+// arriving in bursts.
+func (g generator) mixed() workload {
+	half := generator{g.Rand, g.count / 2}
+	w := half.sessions("mixed", 3, 300, func() segment { return segment{100, 512} },
+		func() segment { return g.around(2500, 1.1) }, func() segment { return g.around(300, 0.6) })
+	w.requests = append(w.requests, half.poisson("", func() ([]segment, segment) {
+		tool := uint64(g.ExpFloat64() * 2)
+		return []segment{{tool, 2048 * int(1+tool%3)}, g.around(400, 1)}, g.fresh(1 + g.IntN(40))
+	}).requests...)
+	for _, r := range w.requests {
+		r.at = 6 * math.Floor(r.at/6)
+	}
+	return w.inOrder()
+}
+
+// reasoning is short questions with very long answers, so that memory and not prefill is the limit.
+func (g generator) reasoning() workload {
+	return generator{g.Rand, g.count / 2}.poisson("reasoning", func() ([]segment, segment) {
+		return []segment{{g.Uint64N(8), 512}, g.around(300, 0.9)}, g.around(1500, 0.8)
+	})
+}
+
 func synthetic(seed uint64, count int) []workload {
 	g := generator{rand.New(rand.NewPCG(seed, 0)), count}
 	unequal := g.chat("unequal")
 	unequal.unequal = true
-	return []workload{g.sharedPrefixes(), g.chat("chat"), g.agents(), g.hotPrefix(), g.noSharing(), unequal}
+	return []workload{g.sharedPrefixes(), g.chat("chat"), g.agents(), g.hotPrefix(), g.noSharing(), unequal, g.documents(), g.mixed(), g.reasoning()}
 }

@@ -12,16 +12,30 @@ import (
 // latency is the time that a message takes between two gateways.
 const latency = time.Millisecond
 
-// fleet is the hardware. Its speeds are those of a 32B model on two H100s, the setting of llm-d's benchmarks, so that
-// llm-d's default calibration of 15,928 tokens a second is right for it.
-type fleet struct{ replicas, cacheTokens int }
+// speeds are one model's on one kind of GPU. See batch.Config.
+type speeds struct {
+	step, perToken, perContext time.Duration
+	attentionParity            int
+}
+
+var hardware = map[string]speeds{
+	// A 32B model on two H100s is the setting of llm-d's benchmarks, for which its default calibration is right.
+	"32b": {12 * time.Millisecond, 55 * time.Microsecond, 48 * time.Nanosecond, 30_000},
+	// An 8B model on one A100, and a 70B model on four.
+	"8b":  {10 * time.Millisecond, 80 * time.Microsecond, 80 * time.Nanosecond, 28_000},
+	"70b": {24 * time.Millisecond, 190 * time.Microsecond, 50 * time.Nanosecond, 52_000},
+}
+
+type fleet struct {
+	speeds
+	replicas, cacheTokens int
+}
 
 func (f fleet) engine(slowness float64) batch.Config {
 	scaled := func(d time.Duration) time.Duration { return time.Duration(float64(d) * slowness) }
 	return batch.Config{
 		MaxSeqs: 256, MaxStepTokens: 8192, Blocks: f.cacheTokens / blockTokens, BlockSize: blockTokens,
-		Step: scaled(12 * time.Millisecond), PerToken: scaled(55 * time.Microsecond), PerContext: scaled(48 * time.Nanosecond),
-		AttentionParity: 30_000,
+		Step: scaled(f.step), PerToken: scaled(f.perToken), PerContext: scaled(f.perContext), AttentionParity: f.attentionParity,
 	}
 }
 
