@@ -2,6 +2,7 @@ apiVersion: v2
 name: recua
 description: Serves language models behind one OpenAI-compatible endpoint
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+# A release replaces these two.
+version: 0.0.0+dev
+appVersion: dev
 kubeVersion: ">=1.30.0-0"

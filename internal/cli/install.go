@@ -34,7 +34,7 @@ Run again, it upgrades, and keeps the values given before. An upgrade restarts n
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), a) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.image, "image", "", "Recua's image (default the installed one, else localhost/recua:dev)")
+	flags.StringVar(&o.image, "image", "", "Recua's image (default as given before, else localhost/recua:VERSION)")
 	flags.StringVar(&o.auth, "auth", "", "whether callers need a key: required or none (default as installed, else required)")
 	flags.StringArrayVarP(&o.files, "values", "f", nil, "a file of chart values; may be repeated")
 	flags.StringArrayVar(&o.sets, "set", nil, "one chart value, as NAME=VALUE; may be repeated")

@@ -19,10 +19,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
-)
 
-// DevTag names the image that make image builds.
-const DevTag = "localhost/recua:dev"
+	"recua.dev/recua/internal/version"
+)
 
 // Spec describes a Linux image of one layer. The same files always give the same image.
 type Spec struct {
@@ -42,7 +41,7 @@ func Recua(binary, arch string) (Spec, error) {
 		return Spec{}, err
 	}
 	return Spec{
-		Tags:   []string{DevTag},
+		Tags:   []string{version.Image(version.Dev)},
 		Arch:   arch,
 		Config: v1.Config{Entrypoint: []string{"/recua"}, User: "65532:65532"},
 		Files:  map[string]string{"/recua": binary, "/etc/ssl/certs/ca-certificates.crt": roots},

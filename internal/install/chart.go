@@ -1,105 +1,62 @@
-// Package install puts Recua's embedded Helm chart on a cluster, and takes it off.
 package install
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
-	"log/slog"
-	"os"
 	"strings"
 
-	"helm.sh/helm/v4/pkg/action"
+	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/strvals"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
-	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/charts"
+	"recua.dev/recua/internal/version"
 )
 
-// release is also the name to give Helm, so that either tool can take over from the other.
-const release = "recua"
-
-// Values are values of the chart, in Helm's form.
-type Values = map[string]any
-
-// ReadValues merges files of values and then assignments such as gateway.replicas=3, as Helm's -f and --set do.
-func ReadValues(files, assignments []string) (Values, error) {
-	values := Values{}
-	for _, name := range files {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, fmt.Errorf("reading values: %w", err)
-		}
-		more, err := loader.LoadValues(file)
-		_ = file.Close()
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		values = loader.MergeMaps(values, more)
+// Package writes the chart of a version of Recua into dir, as helm package would, and returns the file's path.
+func Package(name, dir string) (string, error) {
+	recua, err := loadChart(name)
+	if err != nil {
+		return "", err
 	}
-	for _, assignment := range assignments {
-		if err := strvals.ParseInto(assignment, values); err != nil {
-			return nil, fmt.Errorf("--set %s: %w; write NAME=VALUE, or NAME={A,B} for a list", assignment, err)
-		}
-	}
-	return values, nil
+	return chartutil.Save(recua, dir)
 }
 
-func loadChart() (*chart.Chart, error) {
+// loadChart returns the embedded chart, carrying a version of Recua and pointing at that version's image.
+func loadChart(name string) (*chart.Chart, error) {
 	var files []*archive.BufferedFile
-	err := fs.WalkDir(charts.FS, release, func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(charts.FS, release, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		data, err := charts.FS.ReadFile(name)
-		files = append(files, &archive.BufferedFile{Name: strings.TrimPrefix(name, release+"/"), Data: data})
+		data, err := charts.FS.ReadFile(path)
+		file := &archive.BufferedFile{Name: strings.TrimPrefix(path, release+"/"), Data: data}
+		if file.Name == chartutil.ValuesfileName {
+			// An edit of the text keeps the comments, which helm show values prints.
+			file.Data = bytes.ReplaceAll(data, []byte(version.Image(version.Dev)), []byte(version.Image(name)))
+		}
+		files = append(files, file)
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading the chart: %w", err)
 	}
-	return loader.LoadFiles(files)
-}
-
-func quietHelm() *action.Configuration {
-	return action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))
-}
-
-func connectHelm(config *rest.Config) (*action.Configuration, error) {
-	direct, err := discovery.NewDiscoveryClientForConfig(config)
+	recua, err := loader.LoadFiles(files)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("loading the chart: %w", err)
 	}
-	helm := quietHelm()
-	return helm, helm.Init(connection{config, memory.NewMemCacheClient(direct)}, v1alpha1.SystemNamespace, "secret")
+	recua.Metadata.Version, recua.Metadata.AppVersion = chartVersion(name), name
+	return recua, nil
 }
 
-// connection hands Helm a cluster that has been chosen already.
-type connection struct {
-	config    *rest.Config
-	discovery discovery.CachedDiscoveryInterface
-}
-
-func (c connection) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(c.config), nil }
-
-func (c connection) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	return c.discovery, nil
-}
-
-func (c connection) ToRESTMapper() (meta.RESTMapper, error) {
-	return restmapper.NewDeferredDiscoveryRESTMapper(c.discovery), nil
-}
-
-func (connection) ToRawKubeConfigLoader() clientcmd.ClientConfig {
-	overrides := &clientcmd.ConfigOverrides{Context: clientcmdapi.Context{Namespace: v1alpha1.SystemNamespace}}
-	return clientcmd.NewDefaultClientConfig(clientcmdapi.Config{}, overrides)
+// chartVersion makes a semantic version, which Helm demands, of a tag or of a commit's hash.
+func chartVersion(name string) string {
+	if parsed, err := semver.StrictNewVersion(strings.TrimPrefix(name, "v")); err == nil {
+		return parsed.String()
+	}
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '+' })
+	return "0.0.0+" + strings.Join(words, ".")
 }

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/version"
 )
 
 // Cluster is a cluster to install on.
@@ -34,7 +35,7 @@ type Cluster struct {
 // Install installs or upgrades Recua, waits until it serves, and returns the chart's notes. An upgrade keeps the values
 // that were given before, unless reset is true.
 func (c Cluster) Install(ctx context.Context, values Values, reset bool) (notes string, err error) {
-	recua, err := loadChart()
+	recua, err := loadChart(version.Version)
 	if err != nil {
 		return "", err
 	}
@@ -95,7 +96,7 @@ func upgrade(helm *action.Configuration, reset bool) applier {
 
 // Render returns all that Install would apply to an empty cluster, as YAML. It needs no cluster.
 func Render(ctx context.Context, values Values) (string, error) {
-	recua, err := loadChart()
+	recua, err := loadChart(version.Version)
 	if err != nil {
 		return "", err
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/version"
 )
 
 // Uninstall removes Recua's workloads and rights. It refuses while Models exist, since only the controller can finish
@@ -89,7 +90,7 @@ func (c Cluster) removeModels(ctx context.Context, purge bool) error {
 }
 
 func (c Cluster) purge(ctx context.Context) error {
-	recua, err := loadChart()
+	recua, err := loadChart(version.Version)
 	if err != nil {
 		return err
 	}
