@@ -97,28 +97,31 @@ func TestFaultsNameThePlaceAndTheFix(t *testing.T) {
 	for i := range 9 {
 		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 8))
 	}
+	fits := head + strings.Join(strings.Split(laughs, "\n")[:6], "\n") + "\n---\n"
 	for content, want := range map[string]string{
-		head + "spec:\n  replcias: 2":                          `m.yaml:6: spec.replcias: unknown field; did you mean "replicas"?`,
-		head + "spec:\n  served_name: x":                       `did you mean "servedName"?`,
-		head + "spec:\n  args: [x]":                            `m.yaml:6: spec.args: unknown field; did you mean engine.args?`,
-		head + "spec:\n  routing: {colour: x}":                 `spec.routing.colour: unknown field; use one of maxConcurrency,`,
-		head + "spec:\n  a: 1\n  replicas: two":                "\n" + `m.yaml:7: spec.replicas: "two" is not a whole number`,
-		head + "spec:\n  replicas: 4294967297":                 `is not a whole number up to 2147483647`,
-		head + "spec:\n  engine: vllm":                         `spec.engine: is "vllm"; it must have fields (args,`,
-		head + "spec:\n  engine:\n    args: --x 1":             `m.yaml:7: spec.engine.args: is "--x 1"; it must be a list`,
-		head + "spec:\n  engine: {args: [{a: 1}]}":             `spec.engine.args[0]: is a mapping; it must be text; put it in quotes`,
-		head + "spec:\n  resources: {limits: {memory: 16 GB}}": `spec.resources.limits.memory: "16 GB" is not a quantity; did you mean 16Gi?`,
-		head + "spec:\n  storage: {size: 1e-999999999}":        `is not a quantity`,
-		head + "spec:\n  routing: {timeout: 600}":              `"600" is not a duration; use the units`,
-		head + "spec:\n\treplicas: 2":                          `m.yaml:6: YAML cannot be indented with tabs`,
-		head + "spec:\n  nodes: 2\n\treplicas: 2":              `m.yaml:7: YAML cannot be indented with tabs`,
-		head + "spec:\n  servedName: caf\xe9":                  `m.yaml:6: "caf�" has a character in an unknown encoding; save the file as UTF-8`,
-		head + "spec:\n  source: {{ .Values.x }}":              `render it first`,
-		head + "spec: &s {prefill: *s}":                        `too deep or too large`,
-		head + "spec: [":                                       `not valid YAML or JSON`,
-		"```yaml\n" + head + "```":                             `m.yaml:1: this line is Markdown's`,
-		"{\n// note\n\"kind\": 1}":                             `m.yaml:2: neither JSON nor YAML has such comments`,
-		strings.Replace(head, "kind: ", "kind:\u00a0", 1):      `m.yaml:2: this line has a no-break space`,
+		strings.Repeat(fits, 4):                                 `the file is too deep or too large`,
+		head + "spec: [" + strings.Repeat("a,", maxNodes) + "]": `more than 1048576 lines and commas`,
+		head + "spec:\n  replcias: 2":                           `m.yaml:6: spec.replcias: unknown field; did you mean "replicas"?`,
+		head + "spec:\n  served_name: x":                        `did you mean "servedName"?`,
+		head + "spec:\n  args: [x]":                             `m.yaml:6: spec.args: unknown field; did you mean engine.args?`,
+		head + "spec:\n  routing: {colour: x}":                  `spec.routing.colour: unknown field; use one of maxConcurrency,`,
+		head + "spec:\n  a: 1\n  replicas: two":                 "\n" + `m.yaml:7: spec.replicas: "two" is not a whole number`,
+		head + "spec:\n  replicas: 4294967297":                  `is not a whole number up to 2147483647`,
+		head + "spec:\n  engine: vllm":                          `spec.engine: is "vllm"; it must have fields (args,`,
+		head + "spec:\n  engine:\n    args: --x 1":              `m.yaml:7: spec.engine.args: is "--x 1"; it must be a list`,
+		head + "spec:\n  engine: {args: [{a: 1}]}":              `spec.engine.args[0]: is a mapping; it must be text; put it in quotes`,
+		head + "spec:\n  resources: {limits: {memory: 16 GB}}":  `spec.resources.limits.memory: "16 GB" is not a quantity; did you mean 16Gi?`,
+		head + "spec:\n  storage: {size: 1e-999999999}":         `is not a quantity`,
+		head + "spec:\n  routing: {timeout: 600}":               `"600" is not a duration; use the units`,
+		head + "spec:\n\treplicas: 2":                           `m.yaml:6: YAML cannot be indented with tabs`,
+		head + "spec:\n  nodes: 2\n\treplicas: 2":               `m.yaml:7: YAML cannot be indented with tabs`,
+		head + "spec:\n  servedName: caf\xe9":                   `m.yaml:6: "caf�" has a character in an unknown encoding; save the file as UTF-8`,
+		head + "spec:\n  source: {{ .Values.x }}":               `render it first`,
+		head + "spec: &s {prefill: *s}":                         `too deep or too large`,
+		head + "spec: [":                                        `not valid YAML or JSON`,
+		"```yaml\n" + head + "```":                              `m.yaml:1: this line is Markdown's`,
+		"{\n// note\n\"kind\": 1}":                              `m.yaml:2: neither JSON nor YAML has such comments`,
+		strings.Replace(head, "kind: ", "kind:\u00a0", 1):       `m.yaml:2: this line has a no-break space`,
 		head + head: `m.yaml:5: "apiVersion" is given twice (first on line 1)`,
 		"{\n\"apiVersion\": \"recua.dev/v1\",\n\"kind\": \"M\"}": `m.yaml:2: apiVersion: "recua.dev/v1" is not known; use recua.dev/v1alpha1`,
 		strings.Replace(head, "Model", "model", 1):               `m.yaml:2: kind: "model" is not known; did you mean "Model"?`,
@@ -188,4 +191,14 @@ func FuzzParseGivesObjectsOrNamesTheFile(f *testing.F) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestAnAliasIsWrittenOutWithoutItsAnchor(t *testing.T) {
+	documents, err := Parse("m.yaml", []byte(head+"a: &x [1]\nb: *x\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := documents[0].YAML(); err != nil || string(text) != head+"a: [1]\nb: [1]\n" {
+		t.Errorf("got %q, %v", text, err)
+	}
 }

@@ -18,6 +18,10 @@ func Parse(file string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+	if strings.Count(text, "\n")+strings.Count(text, ",") > maxNodes {
+		// The parser would need gigabytes before its values could be counted.
+		return nil, fmt.Errorf("%s: it has more than %d lines and commas; if it is a manifest, split it", file, maxNodes)
+	}
 	roots, err := parseJSON(text)
 	if err != nil {
 		if roots, err = parseYAML(text); err != nil {
@@ -25,8 +29,9 @@ func Parse(file string, data []byte) ([]Document, error) {
 		}
 	}
 	var documents []Document
+	var r resolver
 	for _, root := range roots {
-		if fault := resolve(root); fault != nil {
+		if fault := r.visit(root, 0); fault != nil {
 			fault.File = file
 			return nil, fault
 		}

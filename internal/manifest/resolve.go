@@ -7,28 +7,31 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Aliases can make a small file stand for an endless one, so a document is bounded as it would be written out.
+// Aliases can make a small file stand for an endless one, so a file is bounded as it would be written out.
 const (
 	maxDepth = 100
 	maxNodes = 1 << 20
 )
 
-// resolve replaces aliases and merge keys with what they stand for, and checks what holds for every kind.
-func resolve(root *yaml.Node) *Fault { return new(resolver).visit(root, 0) }
+var tooLarge = fmt.Sprintf("the file is too deep or too large (at most %d levels, and %d keys and values); split it, or look for an alias that repeats itself", maxDepth, maxNodes)
 
+// resolver replaces aliases and merge keys with what they stand for, and checks what holds for every kind. One serves all
+// documents of a file, which share its bounds.
 type resolver struct{ nodes, bytes int }
 
 func (r *resolver) visit(node *yaml.Node, depth int) *Fault {
 	if node.Kind == yaml.AliasNode {
 		*node = *node.Alias
 	}
+	// Written out again, each copy would define the anchor anew, which other parsers refuse.
+	node.Anchor = ""
 	r.nodes++
 	r.bytes += len(node.Value)
 	if depth > maxDepth || r.nodes > maxNodes || r.bytes > MaxSize {
-		return &Fault{Line: node.Line, Message: "the document is too deep or too large; look for an alias that repeats itself"}
+		return &Fault{Line: node.Line, Message: tooLarge}
 	}
 	if strings.Contains(node.Value, "\ufffd") {
-		return &Fault{Line: node.Line, Message: fmt.Sprintf("%q has a character in an unknown encoding; save the file as UTF-8", node.Value)}
+		return &Fault{Line: node.Line, Message: fmt.Sprintf("%.80q has a character in an unknown encoding; save the file as UTF-8", node.Value)}
 	}
 	for _, child := range node.Content {
 		if fault := r.visit(child, depth+1); fault != nil {

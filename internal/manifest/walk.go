@@ -38,6 +38,9 @@ func (w *walker) fault(node *yaml.Node, path, format string, args ...any) any {
 }
 
 func (w *walker) value(node *yaml.Node, target reflect.Type, path string) any {
+	if len(w.faults) == maxFaults {
+		return nil
+	}
 	target = w.shape(target)
 	scalar, want := scalarReader(target)
 	switch {
@@ -107,6 +110,8 @@ func (w *walker) mapping(node *yaml.Node, target reflect.Type, path string) map[
 			field = target.Elem()
 		case field == nil && (target == anyType || !w.strict || mergeDirective):
 			field = anyType
+		case field == nil && len(w.faults) == maxFaults:
+			return nil
 		case field == nil:
 			w.fault(key, at, "unknown field; %s", advise(key.Value, fields))
 			continue
