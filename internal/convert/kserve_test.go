@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -158,4 +159,15 @@ func TestCredentialsComeFromTheServiceAccount(t *testing.T) {
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: keys, annotations: {serving.kserve.io/s3-endpoint: "minio:9000", serving.kserve.io/s3-usehttps: "0"}}}`),
 		"sourceSecret:keys", "env:[{name:S3_ENDPOINT,value:minio:9000},{name:S3_USE_HTTPS,value:0}]", "permissions.serviceAccounts")
+}
+
+func TestAScriptThatExpandsWithoutEndStaysACustomEngine(t *testing.T) {
+	for _, script := range []string{`A="eval \$A"; eval $A`, "A=xx; " + strings.Repeat("A=$A$A; ", 64) + "vllm serve $A"} {
+		expect(t, run(t, llmService(hub+container("command: [sh, -c, '"+script+"']"))), "type:custom")
+	}
+	env := "{name: V0, value: xx}"
+	for i := range 64 {
+		env += fmt.Sprintf(", {name: V%d, value: '$(V%d)$(V%[2]d)'}", i+1, i)
+	}
+	expect(t, run(t, llmService(hub+container("env: ["+env+"]"))), "name:V64")
 }

@@ -31,8 +31,12 @@ func convertOpsRequest(in input) {
 	if !ok {
 		return
 	}
-	status, _ := o.Status.(map[string]any)
-	if phase, _ := status["phase"].(string); slices.Contains([]string{"Succeed", "Failed", "Cancelled", "Aborted"}, phase) {
+	var live struct {
+		Status struct {
+			Phase string `json:"phase"`
+		} `json:"status"`
+	}
+	if in.Decode(&live) == nil && slices.Contains([]string{"Succeed", "Failed", "Cancelled", "Aborted"}, live.Status.Phase) {
 		in.note("status.phase", "not converted: it has ended, and as an Operation it would run again")
 		return
 	}

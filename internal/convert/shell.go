@@ -18,6 +18,12 @@ import (
 // computed stands for the output of a command. Nothing is ever run.
 const computed = "$(COMPUTED)"
 
+// A variable may be defined by itself, twice over, so what it stands for is bounded. Linux takes no longer argument.
+const (
+	maxValue = 128 << 10
+	maxEvals = 4
+)
+
 var reference = regexp.MustCompile(`\$\(([A-Za-z_]\w*)\)`)
 
 // shell expands words as bash would. A value that only a running pod has stands as $(NAME).
@@ -46,8 +52,10 @@ func newShell(env []corev1.EnvVar) shell {
 
 // substitute replaces $(NAME) as the kubelet does.
 func (s shell) substitute(text string) string {
+	room := maxValue
 	return reference.ReplaceAllStringFunc(text, func(match string) string {
-		if value, set := s.variables[match[2:len(match)-1]]; set {
+		if value, set := s.variables[match[2:len(match)-1]]; set && len(value) <= room {
+			room -= len(value)
 			return value
 		}
 		return match
@@ -165,7 +173,10 @@ func (s shell) run(text string, trusted bool) (script, error) {
 		return script{}, errNoServer
 	}
 	result.words, err = expand.Fields(s.config(), call.Args...)
-	for err == nil && len(result.words) > 0 && slices.Contains([]string{"exec", "eval"}, result.words[0]) {
+	for round := 0; err == nil && len(result.words) > 0 && slices.Contains([]string{"exec", "eval"}, result.words[0]); round++ {
+		if round == maxEvals {
+			return script{}, errNoServer
+		}
 		if result.words[0] == "eval" {
 			result.words, err = s.split(strings.Join(result.words[1:], " "))
 		} else {
@@ -212,7 +223,7 @@ func (s shell) assign(assignments []*syntax.Assign, into map[string]string) bool
 		if a.Append || a.Naked {
 			value = s.variables[a.Name.Value] + value
 		}
-		if err != nil || strings.Contains(value, computed) || needsImage(a.Name.Value) {
+		if err != nil || len(value) > maxValue || strings.Contains(value, computed) || needsImage(a.Name.Value) {
 			return false
 		}
 		s.variables[a.Name.Value], into[a.Name.Value] = value, value
