@@ -13,8 +13,8 @@ namespaces: [default]
 oidc:
   issuer: ""
   audience: ""
-  userClaim: ""
-  groupsClaim: ""
+  userClaim: sub
+  groupsClaim: groups
 
 # Lets the gateways share quota counters and usage. Without it each counts alone, in memory.
 valkey:
@@ -75,7 +75,7 @@ gateway:
   # A stopping gateway accepts connections until it has had no new one for this long, and for at most 30s more.
   shutdownDelay: 5s
   # How long its requests may then take to finish.
-  drainSeconds: 600
+  drainTimeout: 10m
   args: [] # more flags of recua gateway
   env: []
   resources:

@@ -32,8 +32,8 @@ func newApply(a *app) *cobra.Command {
 		Long: `Creates or updates the objects of YAML or JSON manifests. All are checked first, and if one is refused none is applied.
 
 Fields that a manifest states win. Those that it leaves out keep what recua scale, other operations or an
-autoscaler have set. Manifests of KServe, KubeBlocks and KubeRay are converted on the way, as by recua convert.`,
-		Example: "  recua apply -f examples/sim.yaml --wait\n  recua apply -f models/ --dry-run",
+autoscaler have set. Manifests of KServe and other systems are converted on the way, as by recua convert.`,
+		Example: "  recua apply -f examples/simulated.yaml --wait\n  recua apply -f models/ --dry-run",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), a) },
 	}
@@ -148,9 +148,9 @@ func (o *applyOptions) await(ctx context.Context, a *app, t *target, items []ite
 		var err error
 		switch key := client.ObjectKeyFromObject(i.object); {
 		case i.isOur("Model"):
-			_, err = a.awaitModel(ctx, t, key, o.waiting)
+			_, err = a.awaitModel(ctx, t, key, &o.waiting)
 		case i.isOur("Operation"):
-			err = a.awaitOperation(ctx, t, key, o.waiting, "")
+			err = a.awaitOperation(ctx, t, key, &o.waiting, "")
 		}
 		if ctx.Err() != nil {
 			return err

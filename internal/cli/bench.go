@@ -58,7 +58,7 @@ On a cluster, give --gateway: a port-forward adds delay and limits throughput.`,
 	flags.IntVar(&o.load.MaxTokens, "max-tokens", 64, "the length of each answer")
 	flags.Uint64Var(&o.load.Seed, "seed", 0, "repeat the prompts of an earlier run (default new ones, which no cache holds)")
 	o.addFlags(cmd)
-	o.output.addFlag(cmd)
+	o.output.addReportFlag(cmd)
 	return cmd
 }
 

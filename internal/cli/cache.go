@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -21,8 +23,6 @@ func newCache(a *app) *cobra.Command {
 		Use:     "cache",
 		Short:   "List and remove downloaded weights",
 		Example: "  recua cache list\n  recua cache prune --dry-run",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newCacheList(a), newCachePrune(a))
 	return cmd
@@ -38,7 +38,7 @@ func newCacheList(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(*cobra.Command, []string) error { return a.listCache(output) },
 	}
-	output.addFlag(cmd)
+	output.addReportFlag(cmd)
 	return cmd
 }
 
@@ -89,12 +89,12 @@ func newCachePrune(a *app) *cobra.Command {
 		Short: "Remove weights that no Model needs",
 		Long: `Removes the weights that no Model or Preset names, or only those of the given sources.
 Weights that an engine is using, or that are downloading, are never removed.`,
-		Example: "  recua cache prune --older-than 168h\n  recua cache prune hf://Qwen/Qwen2.5-7B-Instruct",
+		Example: "  recua cache prune --older-than 7d\n  recua cache prune hf://Qwen/Qwen2.5-7B-Instruct",
 		Args:    cobra.ArbitraryArgs,
 		RunE:    func(cmd *cobra.Command, sources []string) error { return o.run(cmd.Context(), a, sources) },
 	}
 	cmd.Flags().BoolVar(&o.all, "all", false, "also remove the weights of Models that are not running")
-	cmd.Flags().DurationVar(&o.olderThan, "older-than", 0, "remove only what was last started longer ago than this")
+	durationFlag(cmd, &o.olderThan, "older-than", 0, "remove only what was last started longer ago than this")
 	dryRunFlag(cmd, &o.dryRun)
 	acceptYes(cmd)
 	return cmd
@@ -108,7 +108,7 @@ func (o *pruneOptions) run(ctx context.Context, a *app, sources []string) error 
 	var keep []string
 	if !o.all && len(sources) == 0 && everRan(h.Store()) {
 		if _, err := h.Running(); err != nil {
-			return usagef("recua up is not running, so nothing tells which weights its Models need; start it, name the sources to remove, or add --all")
+			return errors.New("recua up is not running, so nothing tells which weights its Models need; start it, name the sources to remove, or add --all")
 		}
 		if keep, err = a.namedSources(ctx); err != nil {
 			return err
@@ -124,7 +124,7 @@ func (o *pruneOptions) run(ctx context.Context, a *app, sources []string) error 
 	}
 	for _, source := range sources {
 		if !slices.ContainsFunc(entries, func(e weights.Entry) bool { return e.From(source) }) {
-			return usagef("%s is not in the cache; see recua cache list", source)
+			return fmt.Errorf("%s is not in the cache; see recua cache list", source)
 		}
 	}
 	removed := slices.DeleteFunc(slices.Clone(entries), func(e weights.Entry) bool { return !unwanted(e) })
@@ -147,7 +147,7 @@ func everRan(store string) bool {
 
 // namedSources returns the sources that Models, their revisions and Presets name, in every namespace.
 func (a *app) namedSources(ctx context.Context) (sources []string, err error) {
-	t, err := a.connect()
+	t, err := a.connectLocal()
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,7 @@ behaviour differs or something is left to do.`,
 	cmd.Flags().BoolVar(&o.fromCluster, "from-cluster", false, "convert the live objects of a cluster")
 	cmd.Flags().BoolVar(&o.strict, "strict", false, "fail, and write nothing, if there is a warning")
 	cmd.Flags().BoolVarP(&o.quiet, "quiet", "q", false, "show warnings but no notes")
-	cmd.Flags().StringVar(&o.gateway, "gateway", "kserve/kserve-ingress-gateway", "the default gateway of your KServe, as `NAMESPACE/NAME`")
+	cmd.Flags().StringVar(&o.gateway, "default-gateway", "kserve/kserve-ingress-gateway", "the Gateway that your KServe uses by default, as `NAMESPACE/NAME`")
 	o.addFlags(cmd)
 	return cmd
 }
@@ -56,7 +56,7 @@ func (o *convertOptions) run(ctx context.Context, a *app) error {
 		}
 	}
 	if count := result.Warnings(); o.strict && count > 0 {
-		return fmt.Errorf("--strict allows no warning, and there are %d; act on them, or leave out --strict", count)
+		return fmt.Errorf("--strict allows no warning (%d above), so nothing was written; act on them, or leave out --strict", count)
 	}
 	texts := make([]string, len(result.Documents))
 	for i, d := range result.Documents {
@@ -75,7 +75,7 @@ func (o *convertOptions) convert(ctx context.Context, a *app) (convert.Result, e
 	options := convert.Options{Namespace: a.namespace, Gateway: v1alpha1.GatewayRef{Namespace: namespace, Name: name}}
 	switch {
 	case namespace == "" || name == "":
-		return convert.Result{}, usagef("write --gateway as NAMESPACE/NAME")
+		return convert.Result{}, usagef("write --default-gateway as NAMESPACE/NAME")
 	case o.fromCluster == (len(o.files) > 0):
 		return convert.Result{}, usagef("give either -f FILE or --from-cluster")
 	case !o.fromCluster && o.selection != (selection{}):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,7 +91,8 @@ func (o *deleteOptions) pick(ctx context.Context, a *app, t *target, names []str
 	if err != nil {
 		return nil, err
 	}
-	for _, item := range items {
+	// What an object refers to goes after it.
+	for _, item := range slices.Backward(items) {
 		var object client.Object = item.object
 		if item.isOur("Model") {
 			object = &v1alpha1.Model{}
@@ -130,7 +132,7 @@ func (o *deleteOptions) report(ctx context.Context, a *app, t *target, object cl
 			return nil
 		}
 		goesOn := "the deletion goes on. See " + a.hint(model.Namespace, "get", model.Name)
-		if err := a.wait(ctx, o.waiting, goesOn, func(ctx context.Context, p *progress) error { return t.awaitGone(ctx, model, p) }); err != nil {
+		if err := a.wait(ctx, &o.waiting, goesOn, func(ctx context.Context, p *progress) error { return t.awaitGone(ctx, model, p) }); err != nil {
 			return err
 		}
 	}

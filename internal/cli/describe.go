@@ -119,7 +119,7 @@ func (d description) summary(w io.Writer) error {
 		{"Namespace", m.Namespace},
 		{"Labels", labels.Set(m.Labels).String()},
 		{"Created", timeText(&m.CreationTimestamp)},
-		{"Phase", string(cmp.Or(m.Status.Phase, v1alpha1.ModelPending))},
+		{"Phase", string(modelPhase(m))},
 		{"Message", m.Status.Message},
 		{"Download", download},
 		{"Ready", readiness(m)},

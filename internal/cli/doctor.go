@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ const (
 	levelOK level = "ok"
 	// levelNote is something that may matter, depending on what the user wants to run.
 	levelNote level = "note"
-	levelFail level = "FAIL"
+	levelFail level = "fail"
 )
 
 type finding struct {
@@ -44,7 +45,7 @@ func newDoctor(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.doctor(cmd.Context(), output) },
 	}
-	output.addFlag(cmd)
+	output.addReportFlag(cmd)
 	return cmd
 }
 
@@ -73,7 +74,7 @@ func (f findings) print(s Streams, output format) error {
 	}
 	out := newTable(s.Out)
 	for _, one := range f {
-		out.row(string(one.Level), one.Check, one.Detail)
+		out.row(strings.Replace(string(one.Level), "fail", "FAIL", 1), one.Check, one.Detail)
 	}
 	return out.flush()
 }

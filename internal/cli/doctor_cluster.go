@@ -30,8 +30,8 @@ func (a *app) checkCluster(ctx context.Context, f *findings) {
 	if !a.checkModels(ctx, f, t) {
 		return
 	}
-	checkDeployment(ctx, f, t, "controller")
-	checkDeployment(ctx, f, t, "gateway")
+	a.checkDeployment(ctx, f, t, "controller")
+	a.checkDeployment(ctx, f, t, "gateway")
 	checkNodes(ctx, f, t)
 	checkStorage(ctx, f, t)
 	if _, err := t.RESTMapper().RESTMapping(schema.GroupKind{Group: "gateway.networking.k8s.io", Kind: "HTTPRoute"}); err != nil {
@@ -41,11 +41,11 @@ func (a *app) checkCluster(ctx context.Context, f *findings) {
 	}
 }
 
-func checkDeployment(ctx context.Context, f *findings, t *target, part string) {
+func (a *app) checkDeployment(ctx context.Context, f *findings, t *target, part string) {
 	var deployment appsv1.Deployment
 	switch err := t.Get(ctx, client.ObjectKey{Namespace: v1alpha1.SystemNamespace, Name: "recua-" + part}, &deployment); {
 	case apierrors.IsNotFound(err):
-		f.add(levelFail, part, "not installed; run recua install --context %s", t.Context)
+		f.add(levelFail, part, "not installed; run %s", a.clusterHint(t, "install"))
 	case err != nil:
 		f.add(levelNote, part, "not checked: %v", err)
 	case deployment.Status.ReadyReplicas == 0:

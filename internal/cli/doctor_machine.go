@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -119,7 +118,7 @@ func checkEngines(f *findings, engines local.Dir) {
 }
 
 func checkPort(f *findings) {
-	address := cmp.Or(os.Getenv("RECUA_LISTEN"), "127.0.0.1:8080")
+	address := defaultListen()
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		f.add(levelFail, "port", "%v; choose another address with RECUA_LISTEN or recua up --listen", err)

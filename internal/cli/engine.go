@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -9,7 +12,7 @@ import (
 )
 
 func newEngine(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "engine", Short: "Install and list the engines on this machine"}
+	cmd := &cobra.Command{Use: "engine", Aliases: []string{"engines"}, Short: "Install and list the engines on this machine"}
 	cmd.AddCommand(newEngineInstall(a), newEngineList(a))
 	return cmd
 }
@@ -19,7 +22,7 @@ func newEngineInstall(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install llamacpp|transformers",
 		Short: "Install an engine into Recua's home",
-		Long: `Install an engine into Recua's home, and print the path of its program.
+		Long: `Installs an engine into Recua's home, and prints the path of its program.
 
 llamacpp runs GGUF weights, and transformers runs safetensors weights on the CPU. They come from the first of
 micromamba, mamba, conda and pixi that is present; else from Homebrew or llama.cpp's releases, or from uv or pip.`,
@@ -30,16 +33,17 @@ micromamba, mamba, conda and pixi that is present; else from Homebrew or llama.c
 			if err != nil {
 				return err
 			}
-			program, err := local.Dir(h.Engines()).Install(cmd.Context(), v1alpha1.EngineType(args[0]), again, a.Err)
+			kind := v1alpha1.EngineType(strings.ToLower(args[0]))
+			program, err := local.Dir(h.Engines()).Install(cmd.Context(), kind, again, a.Err)
 			if err == nil {
 				a.printf("%s", program)
+			} else if !slices.Contains(local.Installable(), kind) {
+				return usageError{err}
 			}
 			return err
 		},
 	}
-	for _, t := range local.Installable() {
-		cmd.ValidArgs = append(cmd.ValidArgs, string(t))
-	}
+	cmd.ValidArgs = texts(local.Installable())
 	cmd.Flags().BoolVar(&again, "reinstall", false, "install afresh even if the engine is there")
 	return cmd
 }
@@ -55,6 +59,7 @@ func newEngineList(a *app) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:     "list",
+		Aliases: []string{"ls"},
 		Short:   "List the engines, and where each is installed",
 		Example: "  recua engine list",
 		Args:    cobra.NoArgs,
@@ -74,7 +79,7 @@ func newEngineList(a *app) *cobra.Command {
 			return printEngines(a, engines)
 		},
 	}
-	output.addFlag(cmd)
+	output.addReportFlag(cmd)
 	return cmd
 }
 

@@ -19,7 +19,7 @@ func newEvents(a *app) *cobra.Command {
 		ValidArgsFunction: a.completeModels,
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.events(cmd.Context(), args[0], output) },
 	}
-	output.addFlag(cmd)
+	output.addReportFlag(cmd)
 	return cmd
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,11 +43,25 @@ func (a *app) exit(ctx context.Context, err error) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return exitInterrupted
 	}
-	a.notef("error: %s", a.explain(err))
+	for _, fault := range faultsOf(err) {
+		a.notef("error: %s", a.explain(fault))
+	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// faultsOf takes apart what errors.Join has put together.
+func faultsOf(err error) (faults []error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return []error{err}
+	}
+	for _, part := range joined.Unwrap() {
+		faults = append(faults, faultsOf(part)...)
+	}
+	return faults
 }
 
 // explain rewords the errors that any call to the API server can give.
@@ -63,7 +78,7 @@ func (a *app) explain(err error) string {
 	case unreachable:
 		return fmt.Sprintf("cannot reach %s: %v; check the cluster and your kubeconfig", t, network.Err)
 	case meta.IsNoMatchError(err) && strings.Contains(err.Error(), "recua.dev") && !t.Local:
-		return fmt.Sprintf("Recua is not installed in %s; run recua install --context %s", t, t.Context)
+		return fmt.Sprintf("Recua is not installed in %s; run %s", t, a.clusterHint(t, "install"))
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("%s refused the credential in the kubeconfig; sign in again", t)
 	}
@@ -84,7 +99,7 @@ func markUsageErrors(cmd *cobra.Command) {
 		cmd.Args = func(cmd *cobra.Command, args []string) error {
 			for _, err := range []error{check(cmd, args), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()} {
 				if err != nil {
-					return usagef("%s; usage: %s", spellFlags(err.Error()), cmd.UseLine())
+					return usagef("%s; usage: %s", reword(err.Error()), cmd.UseLine())
 				}
 			}
 			return nil
@@ -95,14 +110,24 @@ func markUsageErrors(cmd *cobra.Command) {
 	}
 }
 
-// spellFlags rewords cobra's complaint about a group of flags of which none was given.
-func spellFlags(complaint string) string {
-	group, found := strings.CutPrefix(complaint, "at least one of the flags in the group [")
-	if !found {
-		return complaint
+var (
+	noneOfGroup  = regexp.MustCompile(`^at least one of the flags in the group \[(.*)\] is required$`)
+	requiredFlag = regexp.MustCompile(`^required flag\(s\) "(.*)" not set$`)
+	extraWord    = regexp.MustCompile(`^unknown command (".*") for ".*"$`)
+	wrongCount   = regexp.MustCompile(`^(?:accepts|requires) .*arg\(s\), (?:only )?received (\d+)$`)
+)
+
+// reword puts cobra's complaints about flags and arguments in plain words.
+func reword(complaint string) string {
+	if match := noneOfGroup.FindStringSubmatch(complaint); match != nil {
+		return "give at least one of --" + strings.ReplaceAll(match[1], " ", ", --")
 	}
-	group, _, _ = strings.Cut(group, "]")
-	return "give at least one of --" + strings.ReplaceAll(group, " ", ", --")
+	if match := wrongCount.FindStringSubmatch(complaint); match != nil && match[1] == "0" {
+		return "an argument is missing"
+	} else if match != nil {
+		return "too many arguments"
+	}
+	return extraWord.ReplaceAllString(requiredFlag.ReplaceAllString(complaint, "--$1 is missing"), "unexpected argument $1")
 }
 
 func unknownCommand(cmd *cobra.Command, args []string) error {

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/manifest"
 )
 
@@ -33,12 +35,49 @@ func (o optional[T]) Type() string { return o.kind }
 
 func countFlag(cmd *cobra.Command, value **int32, name, usage string) {
 	cmd.Flags().Var(optional[int32]{value, "int", func(text string) (int32, error) {
-		n, err := strconv.ParseInt(text, 10, 32)
-		if err != nil {
-			return 0, errors.New("use a whole number")
+		n, err := parseWhole(text)
+		if err != nil || n < 0 {
+			return 0, errors.New("use a whole number, 0 or more")
 		}
-		return int32(n), nil
+		return n, nil
 	}}, name, usage)
+}
+
+func parseWhole(text string) (int32, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil {
+		return 0, errors.New("use a whole number")
+	}
+	return int32(n), nil
+}
+
+// durationValue is a length of time that is not negative, and may be given in days.
+type durationValue time.Duration
+
+func (d *durationValue) Set(text string) error {
+	value, err := time.ParseDuration(text)
+	if err != nil || value != 0 {
+		value, err = access.ParseLifetime(text)
+	}
+	if err != nil {
+		return errors.New("write a length of time such as 90s, 1h30m or 7d")
+	}
+	*d = durationValue(value)
+	return nil
+}
+
+func (d *durationValue) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(time.Duration(*d).String())
+}
+
+func (*durationValue) Type() string { return "duration" }
+
+func durationFlag(cmd *cobra.Command, value *time.Duration, name string, initial time.Duration, usage string) {
+	*value = initial
+	cmd.Flags().Var((*durationValue)(value), name, usage)
 }
 
 func quantityFlag(cmd *cobra.Command, value **resource.Quantity, name, usage string) {
@@ -47,28 +86,50 @@ func quantityFlag(cmd *cobra.Command, value **resource.Quantity, name, usage str
 
 // oneOf returns the choice that text spells, in any case.
 func oneOf[T ~string](text string, choices ...T) (T, error) {
-	var names []string
 	for _, choice := range choices {
 		if strings.EqualFold(text, string(choice)) {
 			return choice, nil
 		}
-		names = append(names, string(choice))
 	}
-	return "", fmt.Errorf("use one of %s", strings.Join(names, ", "))
+	return "", fmt.Errorf("use one of %s", strings.Join(texts(choices), ", "))
 }
 
-// role is the --role flag.
-type role v1alpha1.Role
+func texts[T ~string](values []T) []string {
+	all := make([]string, len(values))
+	for i, value := range values {
+		all[i] = string(value)
+	}
+	return all
+}
 
-func (r *role) Set(text string) error {
-	value, err := oneOf(text, v1alpha1.RoleServe, v1alpha1.RolePrefill, v1alpha1.RoleDecode)
-	*r = role(value)
+// choice is a flag that takes one of a few words, and offers them to the shell.
+type choice[T ~string] struct {
+	value   *T
+	kind    string
+	choices []T
+}
+
+func (c choice[T]) Set(text string) (err error) {
+	*c.value, err = oneOf(text, c.choices...)
 	return err
 }
 
-func (r *role) String() string { return string(*r) }
+func (c choice[T]) String() string { return string(*c.value) }
 
-func (*role) Type() string { return "role" }
+func (c choice[T]) Type() string { return c.kind }
+
+func (c choice[T]) add(cmd *cobra.Command, name, shorthand, usage string) {
+	cmd.Flags().VarP(c, name, shorthand, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(texts(c.choices), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func choiceFlag[T ~string](cmd *cobra.Command, value *T, name, usage string, choices ...T) {
+	choice[T]{value, "string", choices}.add(cmd, name, "", usage)
+}
+
+func roleFlag(cmd *cobra.Command, role *v1alpha1.Role, usage string) {
+	choiceFlag(cmd, role, "role", usage, v1alpha1.RoleServe, v1alpha1.RolePrefill, v1alpha1.RoleDecode)
+}
 
 // dryRunValue is a boolean that also takes kubectl's words.
 type dryRunValue bool
@@ -86,7 +147,11 @@ func (*dryRunValue) Type() string { return "bool" }
 func (*dryRunValue) IsBoolFlag() bool { return true }
 
 func dryRunFlag(cmd *cobra.Command, dryRun *bool) {
-	cmd.Flags().VarPF((*dryRunValue)(dryRun), "dry-run", "", "check the change and show it, without making it").NoOptDefVal = "true"
+	dryRunFlagFor(cmd, dryRun, "check the change and show it, without making it")
+}
+
+func dryRunFlagFor(cmd *cobra.Command, dryRun *bool, usage string) {
+	cmd.Flags().VarPF((*dryRunValue)(dryRun), "dry-run", "", usage).NoOptDefVal = "true"
 }
 
 func dryRunNote(dryRun bool) string { return strings.Join(when(dryRun, " (dry run)"), "") }

@@ -31,7 +31,7 @@ func (t *target) forwardGateway(ctx context.Context) (address string, stop func(
 			return fmt.Sprintf("http://127.0.0.1:%d", port), stop, nil
 		}
 	}
-	return "", nil, fmt.Errorf("port-forward to the gateway: %w; give its address with --gateway or RECUA_GATEWAY", err)
+	return "", nil, fmt.Errorf("port-forward to the gateway: %w", err)
 }
 
 type podPort struct {

@@ -30,12 +30,8 @@ import (
 type gatewayFlags struct{ url, key string }
 
 func (f *gatewayFlags) addFlags(cmd *cobra.Command) {
-	f.addURLFlag(cmd)
-	cmd.Flags().StringVar(&f.key, "api-key", "", "the key to send (default $RECUA_API_KEY, else a credential from the kubeconfig)")
-}
-
-func (f *gatewayFlags) addURLFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.url, "gateway", "", "the gateway's address (default $RECUA_GATEWAY, else this machine's or a port-forward)")
+	cmd.Flags().StringVar(&f.key, "api-key", "", "the key to send (default $RECUA_API_KEY, else a credential from the kubeconfig)")
 }
 
 // gatewayClient reaches the gateway of a target. It must be closed.
@@ -53,7 +49,11 @@ func (a *app) gateway(ctx context.Context, t *target, flags gatewayFlags) (*gate
 	address := strings.TrimSuffix(strings.TrimRight(cmp.Or(flags.url, os.Getenv("RECUA_GATEWAY")), "/"), "/v1")
 	key := strings.TrimSpace(cmp.Or(flags.key, os.Getenv("RECUA_API_KEY")))
 	if address == "" {
-		return t.ownGateway(ctx, key)
+		g, err := t.ownGateway(ctx, key)
+		if err != nil && !t.Local {
+			err = fmt.Errorf("%w; give its address with --gateway or RECUA_GATEWAY", err)
+		}
+		return g, err
 	}
 	if parsed, err := url.Parse(address); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, usagef("gateway %q is not an address; write one such as https://llm.example.com", address)

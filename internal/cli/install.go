@@ -10,14 +10,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/install"
 )
 
 type installOptions struct {
-	image, auth   string
-	files, sets   []string
-	reset, dryRun bool
-	timeout       time.Duration
+	install.Options
+	install.Given
+	waiting
+	image, auth string
+	dryRun      bool
 }
 
 func newInstall(a *app) *cobra.Command {
@@ -25,30 +27,30 @@ func newInstall(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "install",
 		Short: "Install or upgrade Recua on a cluster",
-		Long: `Install applies the embedded Helm chart and its CRDs in the namespace recua-system, and waits until Recua serves.
+		Long: `Applies the embedded Helm chart and its CRDs in the namespace recua-system, and waits until Recua serves.
 
 Run again, it upgrades, and keeps the values given before. An upgrade restarts no engine.`,
-		Example: `  recua install --context prod --image registry.example.com/recua:0.1.0
+		Example: `  recua install --context prod --image registry.example.com/recua:v1.0.0
   recua install --context prod --set engineTLS.enabled=true --set 'permissions.external={search}'`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), a) },
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.image, "image", "", "Recua's image (default as given before, else localhost/recua:VERSION)")
-	flags.StringVar(&o.auth, "auth", "", "whether callers need a key: required or none (default as installed, else required)")
-	flags.StringArrayVarP(&o.files, "values", "f", nil, "a file of chart values; may be repeated")
-	flags.StringArrayVar(&o.sets, "set", nil, "one chart value, as NAME=VALUE; may be repeated")
-	flags.BoolVar(&o.reset, "reset-values", false, "forget the values given before")
-	flags.BoolVar(&o.dryRun, "dry-run", false, "print the manifests of a new install, and contact no cluster")
-	flags.DurationVar(&o.timeout, "timeout", 10*time.Minute, "how long to wait")
+	choiceFlag(cmd, &o.auth, "auth", "whether callers need a key: required or none (default as installed, else required)", "required", "none")
+	flags.StringArrayVarP(&o.Files, "values", "f", nil, "a file of chart values; may be repeated")
+	flags.StringArrayVar(&o.Sets, "set", nil, "one chart value, as NAME=VALUE; may be repeated")
+	flags.StringArrayVar(&o.Strings, "set-string", nil, "as --set, for text that looks like a number or a boolean")
+	flags.BoolVar(&o.Reset, "reset-values", false, "forget the values given before")
+	flags.BoolVar(&o.Downgrade, "allow-downgrade", false, "replace a newer version, whose new fields are then lost")
+	dryRunFlagFor(cmd, &o.dryRun, "print the manifests of a new install, and contact no cluster")
+	durationFlag(cmd, &o.timeout, "timeout", 10*time.Minute, "how long to wait; 0 is without end")
+	acceptYes(cmd)
 	return cmd
 }
 
 func (o installOptions) values() (install.Values, error) {
-	if o.auth != "" && o.auth != "required" && o.auth != "none" {
-		return nil, usagef("--auth is required or none, not %q", o.auth)
-	}
-	values, err := install.ReadValues(o.files, o.sets)
+	values, err := o.Read()
 	for name, value := range map[string]string{"image": o.image, "auth": o.auth} {
 		if err == nil && value != "" {
 			values[name] = value
@@ -58,6 +60,9 @@ func (o installOptions) values() (install.Values, error) {
 }
 
 func (o installOptions) run(ctx context.Context, a *app) error {
+	if a.namespace != "" && a.namespace != v1alpha1.SystemNamespace {
+		a.notef("warning: -n is ignored: Recua runs in %s, and serves the Models of every namespace", v1alpha1.SystemNamespace)
+	}
 	values, err := o.values()
 	if err != nil {
 		return err
@@ -73,14 +78,15 @@ func (o installOptions) run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	ctx, cancel := o.bound(ctx)
 	defer cancel()
-	notes, err := cluster.Install(ctx, values, o.reset)
+	notes, err := cluster.Install(ctx, values, o.Options)
 	if err != nil {
 		return err
 	}
 	a.printf("Recua is running on %s.", t)
-	a.notef("\n%s", strings.NewReplacer("CONTEXT", t.Context, "kubectl ", "kubectl --context "+t.Context+" ").Replace(strings.TrimSpace(notes)))
+	aim := shellJoin(append([]string{"--context", t.Context}, when(a.kubeconfig != "", "--kubeconfig", a.kubeconfig)...))
+	a.notef("\n%s", strings.NewReplacer("--context CONTEXT", aim, "kubectl ", "kubectl "+aim+" ").Replace(strings.TrimSpace(notes)))
 	return nil
 }
 
@@ -97,8 +103,8 @@ func (a *app) installTarget() (*target, install.Cluster, error) {
 
 type uninstallOptions struct {
 	consent
-	purge   bool
-	timeout time.Duration
+	waiting
+	purge bool
 }
 
 func newUninstall(a *app) *cobra.Command {
@@ -106,7 +112,7 @@ func newUninstall(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Remove Recua from a cluster",
-		Long: `Uninstall removes the controller and the gateway, and refuses while Models exist.
+		Long: `Removes the controller and the gateway, and refuses while Models exist.
 
 Presets, keys and policies stay for a later install, unless --purge is given.`,
 		Example: `  recua uninstall --context staging
@@ -114,9 +120,9 @@ Presets, keys and policies stay for a later install, unless --purge is given.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd.Context(), a) },
 	}
-	o.addFlags(cmd)
+	o.consent.addFlags(cmd)
 	cmd.Flags().BoolVar(&o.purge, "purge", false, "also delete all Models, the CRDs with all their objects, and the namespace recua-system")
-	cmd.Flags().DurationVar(&o.timeout, "timeout", 15*time.Minute, "how long to wait")
+	durationFlag(cmd, &o.timeout, "timeout", 15*time.Minute, "how long to wait; 0 is without end")
 	return cmd
 }
 
@@ -130,7 +136,7 @@ func (o uninstallOptions) run(ctx context.Context, a *app) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	ctx, cancel := o.bound(ctx)
 	defer cancel()
 	if err := cluster.Uninstall(ctx, o.purge); err != nil {
 		return err

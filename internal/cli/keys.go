@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ func newKeysCreate(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "create NAME --user USER",
 		Short: "Make a key and print it, this once",
-		Long: `Make a key and print it alone on standard output. Only its hash is stored, so it cannot be shown again.
+		Long: `Makes a key and prints it alone on standard output. Only its hash is stored, so it cannot be shown again.
 A key opens the Models that an AccessPolicy of its namespace grants to its user or groups.`,
 		Example: `  recua keys create me --user me --grant '*'
   recua keys create ada-laptop --user ada --group students --expires 90d`,
@@ -84,7 +85,7 @@ func (o keysCreateOptions) run(ctx context.Context, a *app, name string) error {
 	}
 	text, key := access.NewKey(t.Namespace, name, v1alpha1.APIKeySpec{User: o.user, Groups: o.groups, Expires: expires})
 	if err := t.Create(ctx, key); apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("key %q exists; choose another name, or replace it with recua keys rotate %s", name, name)
+		return fmt.Errorf("key %q exists; choose another name, or replace it with %s", name, a.hint(t.Namespace, "keys", "rotate", name))
 	} else if err != nil {
 		return err
 	}
@@ -92,10 +93,20 @@ func (o keysCreateOptions) run(ctx context.Context, a *app, name string) error {
 		_ = t.Delete(context.WithoutCancel(ctx), key)
 		return err
 	}
-	a.printf("%s", text)
+	if err := a.printKey(t, name, text); err != nil {
+		return err
+	}
 	var policies v1alpha1.AccessPolicyList
 	if t.List(ctx, &policies, client.InNamespace(t.Namespace)) == nil && !access.Granted(key, policies.Items) {
 		a.notef("No AccessPolicy in namespace %q grants this key a Model yet. Apply one, or make the key with --grant '*'.", t.Namespace)
+	}
+	return nil
+}
+
+// printKey fails if the text is lost, since it cannot be shown again.
+func (a *app) printKey(t *target, name, text string) error {
+	if _, err := fmt.Fprintln(a.Out, text); err != nil {
+		return fmt.Errorf("key %q was stored, but its text could not be printed (%w); get a new one with %s", name, err, a.hint(t.Namespace, "keys", "rotate", name))
 	}
 	return nil
 }
@@ -172,7 +183,7 @@ func (t *target) apiKey(ctx context.Context, name string) (*v1alpha1.APIKey, err
 	if apierrors.IsNotFound(err) {
 		if strings.Contains(name, "_") {
 			// This is most likely the key itself, which must not be echoed.
-			return nil, usagef("give the key's name, not its text; see recua keys list")
+			return nil, errors.New("give the key's name, not its text; see recua keys list")
 		}
 		return nil, fmt.Errorf("no key %q in namespace %q; see recua keys list", name, t.Namespace)
 	}
@@ -180,29 +191,35 @@ func (t *target) apiKey(ctx context.Context, name string) (*v1alpha1.APIKey, err
 }
 
 func newKeysRevoke(a *app) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:     "revoke NAME...",
 		Short:   "Make keys stop working, at once",
 		Example: "  recua keys revoke ada-laptop",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			t, err := a.connect()
-			if err != nil {
-				return err
-			}
-			for _, name := range names {
-				key, err := t.apiKey(cmd.Context(), name)
-				if err == nil {
-					err = access.Revoke(cmd.Context(), t, key)
-				}
-				if err != nil {
-					return err
-				}
-				a.printf("key %q revoked", name)
-			}
-			return nil
-		},
+		RunE:    func(cmd *cobra.Command, names []string) error { return a.revoke(cmd.Context(), names) },
 	}
+	acceptYes(cmd)
+	return cmd
+}
+
+// revoke goes on after a failure, so that one wrong name leaves no leaked key working.
+func (a *app) revoke(ctx context.Context, names []string) error {
+	t, err := a.connect()
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, name := range names {
+		key, err := t.apiKey(ctx, name)
+		if err == nil {
+			err = access.Revoke(ctx, t, key)
+		}
+		if err == nil {
+			a.printf("key %q revoked", name)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
 }
 
 func newKeysRotate(a *app) *cobra.Command {
@@ -210,7 +227,7 @@ func newKeysRotate(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "rotate NAME",
 		Short:   "Give a key a new text, and print it",
-		Long:    "Give a key a new text and print it. The key keeps its owner, groups and counters, and gets its first lifetime anew.",
+		Long:    "Gives a key a new text and prints it. The key keeps its owner, groups and counters, and gets its first lifetime anew.",
 		Example: "  recua keys rotate ci --grace 1h",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -223,12 +240,13 @@ func newKeysRotate(a *app) *cobra.Command {
 				return err
 			}
 			text, err := access.Rotate(context.WithoutCancel(cmd.Context()), t, key, grace, time.Now())
-			if err == nil {
-				a.printf("%s", text)
+			if err != nil {
+				return err
 			}
-			return err
+			return a.printKey(t, args[0], text)
 		},
 	}
-	cmd.Flags().DurationVar(&grace, "grace", 0, "how long the old text goes on working")
+	durationFlag(cmd, &grace, "grace", 0, "how long the old text goes on working")
+	acceptYes(cmd)
 	return cmd
 }

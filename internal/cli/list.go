@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,14 +14,16 @@ type listOptions struct {
 	selection
 	output     format
 	showLabels bool
-	status     string
+	status     v1alpha1.ModelPhase
 }
 
 func (o *listOptions) addFlags(cmd *cobra.Command) {
 	o.selection.addFlags(cmd)
 	o.output.addFlag(cmd)
 	cmd.Flags().BoolVar(&o.showLabels, "show-labels", false, "add a column of labels")
-	cmd.Flags().StringVar(&o.status, "status", "", "only Models in this phase, such as Failed")
+	choiceFlag(cmd, &o.status, "status", "only Models in this phase, such as Failed",
+		v1alpha1.ModelPending, v1alpha1.ModelCreating, v1alpha1.ModelRunning, v1alpha1.ModelUpdating, v1alpha1.ModelIdle,
+		v1alpha1.ModelStopping, v1alpha1.ModelStopped, v1alpha1.ModelDegraded, v1alpha1.ModelFailed, v1alpha1.ModelDeleting)
 }
 
 func newList(a *app) *cobra.Command {
@@ -63,7 +63,7 @@ func (o *listOptions) run(ctx context.Context, a *app, names []string) error {
 	if err != nil {
 		return err
 	}
-	list.Items = slices.DeleteFunc(list.Items, func(m v1alpha1.Model) bool { return !matches(o.status, string(m.Status.Phase)) })
+	list.Items = slices.DeleteFunc(list.Items, func(m v1alpha1.Model) bool { return !matches(o.status, modelPhase(&m)) })
 	switch {
 	case o.output.structured() && len(names) == 1 && len(list.Items) == 1:
 		return o.output.print(a.Out, &list.Items[0])
@@ -82,7 +82,7 @@ func (o *listOptions) run(ctx context.Context, a *app, names []string) error {
 }
 
 // matches reports whether a value passes a filter flag, which may be unset.
-func matches(filter, value string) bool { return filter == "" || strings.EqualFold(filter, value) }
+func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }
 
 func (o *listOptions) printTable(a *app, models []v1alpha1.Model) error {
 	wide := o.output.wide()
@@ -94,7 +94,7 @@ func (o *listOptions) printTable(a *app, models []v1alpha1.Model) error {
 			message = clip(message, 72)
 		}
 		out.row(slices.Concat(when(o.allNamespaces, m.Namespace),
-			[]string{m.Name, string(cmp.Or(m.Status.Phase, v1alpha1.ModelPending)), readiness(&m), engineName(&m), age(m.CreationTimestamp)},
+			[]string{m.Name, string(modelPhase(&m)), readiness(&m), engineName(&m), age(m.CreationTimestamp)},
 			when(wide, servedName(&m), m.Spec.Source, m.Status.URL), when(o.showLabels, labels.Set(m.Labels).String()), []string{message})...)
 	}
 	return out.flush()

@@ -35,7 +35,7 @@ func newLogs(a *app) *cobra.Command {
 	flags.BoolVarP(&o.Previous, "previous", "p", false, "print the run before the last restart")
 	flags.StringVar(&o.Replica, "replica", "", "only this replica")
 	flags.StringVar(&o.Member, "member", "", "only this node of each replica: a rank (0 leads) or a Ray worker")
-	flags.Var((*role)(&o.Role), "role", "only replicas in this role: serve, prefill or decode")
+	roleFlag(cmd, &o.Role, "only replicas in this role: serve, prefill or decode")
 	flags.BoolVar(&o.prefix, "prefix", false, "start each line with its replica, also when there is only one")
 	return cmd
 }
@@ -69,7 +69,7 @@ func (o *logsOptions) run(ctx context.Context, a *app, name string) error {
 	case errors.Is(err, logs.ErrNone) && o.Previous:
 		return fmt.Errorf("model %q has no log of an earlier run; leave out --previous", name)
 	case errors.Is(err, logs.ErrNone):
-		a.notef("Model %q has no such log; it is %s.", name, cmp.Or(model.Status.Phase, v1alpha1.ModelPending))
+		a.notef("Model %q has no such log; it is %s.", name, modelPhase(model))
 		return nil
 	}
 	return err

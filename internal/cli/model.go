@@ -52,7 +52,8 @@ func (t *target) model(ctx context.Context, name string) (*v1alpha1.Model, error
 
 // models returns the Models that names, or else a label selector, pick. All of them exist.
 func (t *target) models(ctx context.Context, names []string, s selection) ([]v1alpha1.Model, error) {
-	if (len(names) == 0) == (s.labels == "") {
+	// A blank selector, as from a script's unset variables, would pick every Model.
+	if (len(names) == 0) == (strings.TrimSpace(s.labels) == "") {
 		return nil, usagef("name a Model, or pick some with -l, but not both")
 	}
 	if len(names) == 0 {
@@ -99,6 +100,11 @@ func partsOf(model *v1alpha1.Model) []client.ListOption {
 	return []client.ListOption{client.InNamespace(model.Namespace), client.MatchingLabels{v1alpha1.LabelModel: model.Name}}
 }
 
+// modelPhase is Pending also before the controller has seen the Model.
+func modelPhase(model *v1alpha1.Model) v1alpha1.ModelPhase {
+	return cmp.Or(model.Status.Phase, v1alpha1.ModelPending)
+}
+
 func servedName(model *v1alpha1.Model) string {
 	if model.Status.Serving != nil {
 		return model.Status.Serving.Name
@@ -137,6 +143,12 @@ func (a *app) hint(namespace string, words ...string) string {
 		when(namespace != "default" || a.namespace != "", "-n", namespace),
 		when(a.context != "", "--context", a.context),
 		when(a.kubeconfig != "", "--kubeconfig", a.kubeconfig)))
+}
+
+// clusterHint is hint for a command that takes no namespace and must name its cluster.
+func (a *app) clusterHint(t *target, words ...string) string {
+	aimed := app{targetFlags: targetFlags{context: t.Context, kubeconfig: a.kubeconfig, plugin: a.plugin}}
+	return aimed.hint("default", words...)
 }
 
 // shellJoin writes words so that a POSIX shell reads them back the same.

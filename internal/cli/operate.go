@@ -36,8 +36,8 @@ func (v *verb) command(a *app, kind v1alpha1.OperationType, cmd *cobra.Command) 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return v.run(cmd.Context(), a, args[0]) }
 	flags := cmd.Flags()
 	flags.BoolVar(&v.spec.Force, "force", false, "end the Model's earlier operations and run at once")
-	flags.DurationVar(&v.deadline, "deadline", 0, "fail the operation after it has run this long (default 30m)")
-	flags.DurationVar(&v.ttl, "ttl", 0, "keep the operation this long after it has ended (default 168h)")
+	durationFlag(cmd, &v.deadline, "deadline", 0, "fail the operation after it has run this long (default 30m)")
+	durationFlag(cmd, &v.ttl, "ttl", 0, "keep the operation this long after it has ended (default 7d)")
 	v.addFlags(cmd)
 	v.output.addFlag(cmd)
 	dryRunFlag(cmd, &v.dryRun)
@@ -46,7 +46,7 @@ func (v *verb) command(a *app, kind v1alpha1.OperationType, cmd *cobra.Command) 
 }
 
 func (v *verb) addRoleFlag(cmd *cobra.Command) {
-	cmd.Flags().Var((*role)(&v.spec.Role), "role", "prefill changes the prefill role and not the main one")
+	roleFlag(cmd, &v.spec.Role, "the role to change: prefill, or else the main one")
 }
 
 func (v *verb) run(ctx context.Context, a *app, name string) error {
@@ -73,7 +73,7 @@ func (v *verb) run(ctx context.Context, a *app, name string) error {
 	case v.noWait:
 		return v.output.print(a.Out, op)
 	}
-	return a.awaitOperation(ctx, t, client.ObjectKeyFromObject(op), v.waiting, v.output)
+	return a.awaitOperation(ctx, t, client.ObjectKeyFromObject(op), &v.waiting, v.output)
 }
 
 // rehearse prints the Operation as a manifest, and says what it would do.
@@ -103,7 +103,7 @@ func (v *verb) operation(model *v1alpha1.Model) *v1alpha1.Operation {
 }
 
 // awaitOperation waits until an Operation has ended, and fails unless it succeeded.
-func (a *app) awaitOperation(ctx context.Context, t *target, key client.ObjectKey, w waiting, output format) error {
+func (a *app) awaitOperation(ctx context.Context, t *target, key client.ObjectKey, w *waiting, output format) error {
 	op, err := a.followOperation(ctx, t, key, w)
 	if err != nil {
 		return err
@@ -120,7 +120,7 @@ func (a *app) awaitOperation(ctx context.Context, t *target, key client.ObjectKe
 	return err
 }
 
-func (a *app) followOperation(ctx context.Context, t *target, key client.ObjectKey, w waiting) (op *v1alpha1.Operation, err error) {
+func (a *app) followOperation(ctx context.Context, t *target, key client.ObjectKey, w *waiting) (op *v1alpha1.Operation, err error) {
 	goesOn := fmt.Sprintf("the operation goes on. Follow it with %s, or undo it with %s",
 		a.hint(key.Namespace, "ops", "wait", key.Name), a.hint(key.Namespace, "ops", "cancel", key.Name))
 	err = a.wait(ctx, w, goesOn, func(ctx context.Context, p *progress) error {
@@ -131,7 +131,7 @@ func (a *app) followOperation(ctx context.Context, t *target, key client.ObjectK
 			} else if err != nil || op.Status.Phase.Ended() {
 				return err == nil, err
 			}
-			text := fmt.Sprintf("%s: %s %s", key.Name, cmp.Or(op.Status.Phase, v1alpha1.OperationPending), op.Status.Progress)
+			text := fmt.Sprintf("%s: %s %s", key.Name, operationPhase(op), op.Status.Progress)
 			var model v1alpha1.Model
 			if t.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: op.Spec.Model}, &model) == nil && model.Status.Download != nil {
 				text += ", downloading"

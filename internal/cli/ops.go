@@ -26,8 +26,9 @@ func newOps(a *app) *cobra.Command {
 
 type opsListOptions struct {
 	selection
-	output       format
-	status, kind string
+	output format
+	status v1alpha1.OperationPhase
+	kind   v1alpha1.OperationType
 }
 
 func newOpsList(a *app) *cobra.Command {
@@ -43,8 +44,12 @@ func newOpsList(a *app) *cobra.Command {
 	}
 	o.addFlags(cmd)
 	o.output.addFlag(cmd)
-	cmd.Flags().StringVar(&o.status, "status", "", "only operations in this phase, such as Running")
-	cmd.Flags().StringVar(&o.kind, "type", "", "only operations of this type, such as Restart")
+	choiceFlag(cmd, &o.status, "status", "only operations in this phase, such as Running",
+		v1alpha1.OperationPending, v1alpha1.OperationRunning, v1alpha1.OperationSucceeded, v1alpha1.OperationFailed, v1alpha1.OperationCancelled)
+	choiceFlag(cmd, &o.kind, "type", "only operations of this type, such as Restart",
+		v1alpha1.OperationRestart, v1alpha1.OperationReplaceReplica, v1alpha1.OperationStop, v1alpha1.OperationStart, v1alpha1.OperationScale,
+		v1alpha1.OperationResize, v1alpha1.OperationExpandVolume, v1alpha1.OperationUpgrade, v1alpha1.OperationReconfigure,
+		v1alpha1.OperationRollback, v1alpha1.OperationPromote)
 	return cmd
 }
 
@@ -62,7 +67,7 @@ func (o *opsListOptions) run(ctx context.Context, a *app, model string) error {
 		return err
 	}
 	list.Items = oldestFirst(slices.DeleteFunc(list.Items, func(op v1alpha1.Operation) bool {
-		return !matches(model, op.Spec.Model) || !matches(o.status, string(op.Status.Phase)) || !matches(o.kind, string(op.Spec.Type))
+		return !matches(model, op.Spec.Model) || !matches(o.status, operationPhase(&op)) || !matches(o.kind, op.Spec.Type)
 	}))
 	switch {
 	case o.output.structured():
@@ -72,6 +77,10 @@ func (o *opsListOptions) run(ctx context.Context, a *app, model string) error {
 		return nil
 	}
 	return printOperations(a.Out, "", list.Items, o.allNamespaces)
+}
+
+func operationPhase(op *v1alpha1.Operation) v1alpha1.OperationPhase {
+	return cmp.Or(op.Status.Phase, v1alpha1.OperationPending)
 }
 
 func oldestFirst(operations []v1alpha1.Operation) []v1alpha1.Operation {
@@ -84,7 +93,7 @@ func oldestFirst(operations []v1alpha1.Operation) []v1alpha1.Operation {
 func printOperations(w io.Writer, indent string, operations []v1alpha1.Operation, namespaces bool) error {
 	out := newIndentedTable(w, indent, append(when(namespaces, "NAMESPACE"), "NAME", "MODEL", "TYPE", "PHASE", "PROGRESS", "AGE", "MESSAGE")...)
 	for _, op := range operations {
-		out.row(append(when(namespaces, op.Namespace), op.Name, op.Spec.Model, string(op.Spec.Type), string(cmp.Or(op.Status.Phase, v1alpha1.OperationPending)),
+		out.row(append(when(namespaces, op.Namespace), op.Name, op.Spec.Model, string(op.Spec.Type), string(operationPhase(&op)),
 			op.Status.Progress, age(op.CreationTimestamp), cmp.Or(op.Status.WaitingFor, op.Status.Message))...)
 	}
 	return out.flush()
@@ -137,7 +146,7 @@ func describeOperation(s Streams, op *v1alpha1.Operation) error {
 		{"Role", string(op.Spec.Role)},
 		{"Change", payloadText(&op.Spec.OperationPayload)},
 		{"Previous", payloadText(op.Status.Previous)},
-		{"Phase", string(cmp.Or(op.Status.Phase, v1alpha1.OperationPending))},
+		{"Phase", string(operationPhase(op))},
 		{"Progress", op.Status.Progress},
 		{"Waiting for", op.Status.WaitingFor},
 		{"Message", op.Status.Message},
@@ -179,7 +188,7 @@ func newOpsWait(a *app) *cobra.Command {
 		Short:   "Follow an operation until it ends, and fail unless it succeeded",
 		Example: "  recua ops wait qwen-scale-x7k2p",
 	}, func(ctx context.Context, t *target, op *v1alpha1.Operation) error {
-		return a.awaitOperation(ctx, t, t.key(op.Name), w, output)
+		return a.awaitOperation(ctx, t, t.key(op.Name), &w, output)
 	})
 	w.addTimeoutFlag(cmd)
 	output.addFlag(cmd)
@@ -214,7 +223,7 @@ func (o *opsCancelOptions) run(ctx context.Context, a *app, t *target, op *v1alp
 			a.printf("%s is being cancelled%s", title(op), dryRunNote(o.dryRun))
 			return nil
 		}
-		if op, err = a.followOperation(ctx, t, t.key(op.Name), o.waiting); err != nil {
+		if op, err = a.followOperation(ctx, t, t.key(op.Name), &o.waiting); err != nil {
 			return err
 		}
 	}

@@ -3,10 +3,8 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -25,29 +23,19 @@ import (
 // format is the -o flag. Empty means a table.
 type format string
 
-var formats = []string{"json", "yaml", "wide", "name"}
+// addFlag adds -o to a command that prints objects.
+func (f *format) addFlag(cmd *cobra.Command) { f.addReportFlag(cmd, "name") }
 
-func (f *format) addFlag(cmd *cobra.Command) {
-	cmd.Flags().VarP(f, "output", "o", "print as json, yaml, wide or name")
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
+// addReportFlag adds -o with the formats that every result has, and more.
+func (f *format) addReportFlag(cmd *cobra.Command, more ...format) {
+	all := append([]format{"table", "wide", "json", "yaml"}, more...)
+	choice[format]{f, "format", all}.add(cmd, "output", "o", "print as "+strings.Join(texts(all[:len(all)-1]), ", ")+" or "+string(all[len(all)-1]))
 }
-
-func (f *format) Set(value string) error {
-	if !slices.Contains(formats, value) {
-		return errors.New("use json, yaml, wide or name")
-	}
-	*f = format(value)
-	return nil
-}
-
-func (f *format) String() string { return string(*f) }
-
-func (*format) Type() string { return "format" }
 
 func (f format) wide() bool { return f == "wide" }
 
 // structured is true when the result goes to print and not into a table.
-func (f format) structured() bool { return f != "" && !f.wide() }
+func (f format) structured() bool { return f == "json" || f == "yaml" || f == "name" }
 
 // print writes any value as JSON or YAML. Objects and lists get their kinds and lose their managed fields, as in kubectl.
 func (f format) print(out io.Writer, value any) error {
@@ -63,10 +51,7 @@ func (f format) print(out io.Writer, value any) error {
 		}
 		value = object
 	}
-	switch f {
-	case "name":
-		return usagef("this command has no names to print; use -o json or -o yaml")
-	case "yaml":
+	if f == "yaml" {
 		text, err := yaml.Marshal(value)
 		if err == nil {
 			_, err = out.Write(text)

@@ -26,7 +26,7 @@ func newClusterGateway() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gateway",
 		Short:   "Run one of a cluster's gateways (the chart does this)",
-		Long:    "Run one of a cluster's gateways. The chart starts this command; add flags through its value gateway.args.",
+		Long:    "Runs one of a cluster's gateways. The chart starts this command; add flags through its value gateway.args.",
 		Example: "  recua install --context prod --set 'gateway.args={--max-body=128Mi}'",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return server.ClusterGateway(cmd.Context(), o) },

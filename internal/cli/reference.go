@@ -25,9 +25,28 @@ context. Results go to standard output, and progress and errors to standard erro
 | 2 | The command line is wrong, and nothing was changed. |
 | 130 | Ctrl-C ended the command. A change that it had made goes on. |
 
-A manifest is YAML or JSON of at most 16 MiB, in UTF-8, UTF-16 or UTF-32 with any line ends. It may hold several
-documents or a ~List~. A number or boolean where text is meant is taken as typed: ~args: [--top-p, 0.90]~ passes ~0.90~.
-A folder stands for the ~.yaml~, ~.yml~ and ~.json~ files directly in it. A wait outlasts 30 s without the API server.
+Each fault gets a line that starts with ~error:~. Scripts should read ~-o json~, ~yaml~ or ~name~; tables and messages
+are for people, and may change. A duration is written ~90s~, ~1h30m~ or ~7d~. ~--timeout~ covers all that one command
+waits for, and a wait outlasts 30 s without the API server.
+
+| variable | sets |
+|---|---|
+| ~RECUA_HOME~ | The folder of this machine's state (default ~$HOME/.recua~). |
+| ~RECUA_CACHE~ | The folder of downloaded weights (default ~cache~ in that). |
+| ~RECUA_LISTEN~ | The gateway's address, for ~up~ and for the ~up~ that ~serve~ starts. |
+| ~RECUA_CONTEXT~ | The default of ~--context~. ~up~, ~down~, ~backup~, ~restore~, ~engine~ and ~cache~ ignore it. |
+| ~RECUA_GATEWAY~, ~RECUA_API_KEY~ | The defaults of ~--gateway~ and ~--api-key~. |
+
+## Manifests
+
+A manifest is YAML or JSON, in UTF-8, UTF-16 or UTF-32 with any line ends. It may hold several documents or a ~List~.
+A number or boolean where text is meant is taken as typed: ~args: [--top-p, 0.90]~ passes ~0.90~. A folder stands for
+the ~.yaml~, ~.yml~ and ~.json~ files directly in it.
+
+A file has at most 16 MiB, 100 levels and 1,048,576 keys and values, also with its aliases written out, and at most as
+many lines and commas. The first 20 faults of each document are shown.
+
+## Commands
 `
 
 // Reference returns the manual of every command, as Markdown.

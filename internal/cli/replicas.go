@@ -39,7 +39,7 @@ func (a *app) replicas(ctx context.Context, name string, output format) error {
 	case output.structured():
 		return output.print(a.Out, list)
 	case len(list.Items) == 0:
-		a.notef("Model %q has no replicas; it is %s.", name, cmp.Or(model.Status.Phase, v1alpha1.ModelPending))
+		a.notef("Model %q has no replicas; it is %s.", name, modelPhase(model))
 		return nil
 	}
 	return printReplicas(a.Out, "", list.Items, output.wide())

@@ -44,7 +44,7 @@ func judge(model *v1alpha1.Model) verdict {
 }
 
 // awaitModel waits until a Model is as its spec says, and reports how it then stands.
-func (a *app) awaitModel(ctx context.Context, t *target, key client.ObjectKey, w waiting) (*v1alpha1.Model, error) {
+func (a *app) awaitModel(ctx context.Context, t *target, key client.ObjectKey, w *waiting) (*v1alpha1.Model, error) {
 	var model *v1alpha1.Model
 	var failingSince time.Time
 	goesOn := "the rollout goes on. See " + a.hint(key.Namespace, "describe", key.Name)

@@ -61,12 +61,15 @@ func newRoot(a *app) *cobra.Command {
 
 Commands act on this machine unless --context, --kubeconfig or RECUA_CONTEXT names a cluster.
 Installed as kubectl-recua, they follow kubectl's context.`,
+		Version:       thisBuild().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	if a.plugin {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl recua"}
 	}
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version")
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)

@@ -122,3 +122,20 @@ func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error
 		return zero, ctx.Err()
 	}
 }
+
+// interruptibleReader is a stream whose reads end on Ctrl-C.
+type interruptibleReader struct {
+	ctx context.Context
+	in  io.Reader
+}
+
+func (r interruptibleReader) Read(p []byte) (int, error) {
+	// A read that is abandoned must not write to the caller's buffer.
+	size := len(p)
+	data, err := interruptible(r.ctx, func() ([]byte, error) {
+		own := make([]byte, size)
+		n, err := r.in.Read(own)
+		return own[:n], err
+	})
+	return copy(p, data), err
+}

@@ -35,6 +35,12 @@ func (f *targetFlags) addFlags(root *cobra.Command) {
 	flags.StringVar(&f.context, "context", "", "act on the cluster of this kubeconfig context (default $RECUA_CONTEXT, else this machine)")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "act on a cluster of this kubeconfig file")
 	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace (default the context's, else default)")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		if f.namespace != "" && len(validation.IsDNS1123Label(f.namespace)) > 0 {
+			return usagef("namespace %q is not valid; use lower-case letters, digits and '-'", f.namespace)
+		}
+		return nil
+	}
 }
 
 func (f *targetFlags) contextName() string { return cmp.Or(f.context, os.Getenv("RECUA_CONTEXT")) }
@@ -69,11 +75,18 @@ func (t *target) key(name string) client.ObjectKey {
 
 // connect returns the target that the global flags name. It makes no request yet.
 func (a *app) connect() (*target, error) {
-	if a.namespace != "" && len(validation.IsDNS1123Label(a.namespace)) > 0 {
-		return nil, usagef("namespace %q is not valid; use lower-case letters, digits and '-'", a.namespace)
+	if a.namesCluster() {
+		return a.open(false, a.contextName())
 	}
+	return a.connectLocal()
+}
+
+// connectLocal returns this machine, whatever cluster the environment names.
+func (a *app) connectLocal() (*target, error) { return a.open(true, "") }
+
+func (a *app) open(local bool, context string) (*target, error) {
 	h, homeErr := home.Find()
-	t := &target{Home: h, Local: !a.namesCluster()}
+	t := &target{Home: h, Local: local}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = a.kubeconfig
 	if t.Local {
@@ -85,7 +98,7 @@ func (a *app) connect() (*target, error) {
 		}
 		rules.ExplicitPath = h.Kubeconfig()
 	}
-	if err := t.load(rules, a.contextName(), a.namespace); err != nil {
+	if err := t.load(rules, context, a.namespace); err != nil {
 		return nil, err
 	}
 	if !t.Local {

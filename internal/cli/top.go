@@ -103,7 +103,7 @@ func (o *topOptions) draw(ctx context.Context, w io.Writer, t *target, g *gatewa
 	out.row(append(when(o.allNamespaces, "NAMESPACE"),
 		"NAME", "PHASE", "READY", "RUN", "QUEUED", "REQ/S", "ERR/S", "TOK/S", "TTFT", "CACHED", "TOKENS(2m)")...)
 	for _, model := range list.Items {
-		out.row(slices.Concat(when(o.allNamespaces, model.Namespace), []string{model.Name, string(model.Status.Phase), readiness(&model)}, trafficCells(stats, &model))...)
+		out.row(slices.Concat(when(o.allNamespaces, model.Namespace), []string{model.Name, string(modelPhase(&model)), readiness(&model)}, trafficCells(stats, &model))...)
 	}
 	if err := out.flush(); err != nil {
 		return err

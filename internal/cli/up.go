@@ -25,7 +25,7 @@ func newUp(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Run Recua on this machine, in the foreground",
-		Long: `Run the API server, the controller, the engines and the gateway on this machine, with state in $RECUA_HOME
+		Long: `Runs the API server, the controller, the engines and the gateway on this machine, with state in $RECUA_HOME
 (default ~/.recua). Ctrl-C finishes the requests in flight and stops the engines; a second Ctrl-C stops them at once.
 The Models start again with the next recua up.`,
 		Example: `  recua up
@@ -46,7 +46,7 @@ func (o upOptions) run(ctx context.Context, a *app) (err error) {
 	if o.Home, err = a.localHome(); err != nil {
 		return err
 	}
-	o.Listen = cmp.Or(o.Listen, os.Getenv("RECUA_LISTEN"), "127.0.0.1:8080")
+	o.Listen = cmp.Or(o.Listen, defaultListen())
 	streams := a.Streams
 	if o.logFile != "" {
 		log := &lumberjack.Logger{Filename: o.logFile, MaxSize: 20, MaxBackups: 2}
@@ -71,6 +71,8 @@ func (o upOptions) run(ctx context.Context, a *app) (err error) {
 	})()
 	return server.Up(ctx, hurry, o.UpOptions)
 }
+
+func defaultListen() string { return cmp.Or(os.Getenv("RECUA_LISTEN"), "127.0.0.1:8080") }
 
 func announce(s Streams, h home.Home, up home.Up) {
 	s.notef("Recua is up.")
@@ -104,7 +106,7 @@ func newDown(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "down",
 		Short: "Stop Recua and its engines on this machine",
-		Long: `Stop recua up once its requests have ended, and any engines that a killed one left running.
+		Long: `Stops recua up once its requests have ended, and any engines that a killed one left running.
 Nothing is deleted: the Models start again with the next recua up.`,
 		Example: "  recua down",
 		Args:    cobra.NoArgs,

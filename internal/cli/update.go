@@ -26,7 +26,7 @@ func (mergePatch) Type() types.PatchType { return types.MergePatchType }
 func (p mergePatch) Data(client.Object) ([]byte, error) { return json.Marshal(p) }
 
 type updateOptions struct {
-	policy string
+	policy v1alpha1.TerminationPolicy
 	dryRun bool
 }
 
@@ -42,7 +42,8 @@ Delete removes them. WipeOut also removes cached weights that no other Model use
 		ValidArgsFunction: a.completeModels,
 		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), a, args[0]) },
 	}
-	cmd.Flags().StringVar(&o.policy, "termination-policy", "", "DoNotTerminate, Halt, Delete or WipeOut")
+	choiceFlag(cmd, &o.policy, "termination-policy", "DoNotTerminate, Halt, Delete or WipeOut",
+		v1alpha1.TerminationDoNotTerminate, v1alpha1.TerminationHalt, v1alpha1.TerminationDelete, v1alpha1.TerminationWipeOut)
 	_ = cmd.MarkFlagRequired("termination-policy")
 	dryRunFlag(cmd, &o.dryRun)
 	acceptYes(cmd)
@@ -50,17 +51,13 @@ Delete removes them. WipeOut also removes cached weights that no other Model use
 }
 
 func (o *updateOptions) run(ctx context.Context, a *app, name string) error {
-	policy, err := oneOf(o.policy, v1alpha1.TerminationDoNotTerminate, v1alpha1.TerminationHalt, v1alpha1.TerminationDelete, v1alpha1.TerminationWipeOut)
-	if err != nil {
-		return usagef("--termination-policy %q: %w", o.policy, err)
-	}
 	t, model, err := a.connectTo(ctx, name)
 	if err != nil {
 		return err
 	}
-	if err := t.Patch(ctx, model, mergePatch{Spec: &v1alpha1.ModelSpec{TerminationPolicy: policy}}, patchOptions(o.dryRun)); err != nil {
+	if err := t.Patch(ctx, model, mergePatch{Spec: &v1alpha1.ModelSpec{TerminationPolicy: o.policy}}, patchOptions(o.dryRun)); err != nil {
 		return err
 	}
-	a.printf("%s has termination policy %s%s", title(model), policy, dryRunNote(o.dryRun))
+	a.printf("%s has termination policy %s%s", title(model), o.policy, dryRunNote(o.dryRun))
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -23,12 +24,13 @@ import (
 )
 
 type usageOptions struct {
-	gateway                  gatewayFlags
-	by                       []string
-	from, to                 string
-	user, key, model, output string
-	price                    []float64
-	allNamespaces            bool
+	gateway          gatewayFlags
+	by               []string
+	from, to         string
+	user, key, model string
+	output           format
+	price            []float64
+	allNamespaces    bool
 }
 
 func newUsage(a *app) *cobra.Command {
@@ -36,7 +38,7 @@ func newUsage(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "usage",
 		Short: "Show requests, tokens and cost by user, key, model and day",
-		Long:  "Show use summed over all gateways. Days are in UTC. Cost comes from each Model's spec.price as it is now, or from --price.",
+		Long:  "Shows use summed over all gateways. Days are in UTC. Cost comes from each Model's spec.price as it is now, or from --price.",
 		Example: `  recua usage
   recua usage --by day,user --from 2026-03-01 --to 2026-03-31 -o csv
   recua usage --price 0.15,0.60`,
@@ -51,7 +53,7 @@ func newUsage(a *app) *cobra.Command {
 	flags.StringVar(&o.key, "key", "", "only the key of this name")
 	flags.StringVar(&o.model, "model", "", "only this Model")
 	flags.Float64SliceVar(&o.price, "price", nil, "the price of a million tokens, for all Models: PRICE, INPUT,OUTPUT or INPUT,OUTPUT,CACHED")
-	flags.StringVarP(&o.output, "output", "o", "table", "table, csv, json or yaml")
+	o.output.addReportFlag(cmd, "csv")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
 	o.gateway.addFlags(cmd)
 	return cmd
@@ -62,10 +64,13 @@ func (o usageOptions) run(ctx context.Context, a *app) error {
 	switch {
 	case err != nil:
 		return usageError{err}
-	case !slices.Contains([]string{"table", "wide", "csv", "json", "yaml"}, o.output):
-		return usagef("-o %q is not a format; use table, csv, json or yaml", o.output)
 	case len(o.price) > 3 || slices.ContainsFunc(o.price, func(p float64) bool { return !(p >= 0) || math.IsInf(p, 0) }):
 		return usagef("--price takes one to three amounts that are not negative, such as 0.15,0.60")
+	}
+	for _, day := range []string{o.from, o.to} {
+		if _, err := time.Parse(time.DateOnly, day); day != "" && err != nil {
+			return usagef("%q is not a day; write --from and --to as YYYY-MM-DD", day)
+		}
 	}
 	t, err := a.connect()
 	if err != nil {
@@ -86,7 +91,7 @@ func (o usageOptions) run(ctx context.Context, a *app) error {
 	lines := usage.Report(records, by, price)
 	switch o.output {
 	case "json", "yaml":
-		return format(o.output).print(a.Out, lines)
+		return o.output.print(a.Out, lines)
 	case "csv":
 		return writeUsageCSV(a.Out, usageRows(lines, by, true))
 	}

@@ -55,7 +55,7 @@ func newScale(a *app) *cobra.Command {
 	countFlag(cmd, &scale.Min, "min", "autoscale down to this many replicas; 0 lets the Model go idle")
 	countFlag(cmd, &scale.Max, "max", "autoscale up to this many replicas")
 	countFlag(cmd, &scale.Nodes, "nodes", "nodes that make up each replica")
-	countFlag(cmd, &scale.AddNodes, "add-nodes", "change each replica's nodes by this many; negative removes")
+	cmd.Flags().Var(optional[int32]{&scale.AddNodes, "int", parseWhole}, "add-nodes", "change each replica's nodes by this many; negative removes")
 	cmd.MarkFlagsOneRequired("replicas", "min", "max", "nodes", "add-nodes")
 	v.addRoleFlag(cmd)
 	v.spec.Scale = scale
@@ -63,7 +63,7 @@ func newScale(a *app) *cobra.Command {
 		if scale.Replicas == nil || model.Spec.Autoscaling == nil || v.spec.Role == v1alpha1.RolePrefill {
 			return nil
 		}
-		return fmt.Errorf("model %q is autoscaled from %s, so demand sets their number; change the bounds with --min and --max, as in %s",
+		return fmt.Errorf("model %q is autoscaled from %s, so demand sets the number; change the bounds with --min and --max, as in %s",
 			model.Name, bounds(model.Spec.Autoscaling),
 			a.hint(t.Namespace, "scale", model.Name, "--min", fmt.Sprint(*scale.Replicas), "--max", fmt.Sprint(max(*scale.Replicas, 1))))
 	}

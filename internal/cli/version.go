@@ -50,6 +50,6 @@ func newVersion(a *app) *cobra.Command {
 			return nil
 		},
 	}
-	output.addFlag(cmd)
+	output.addReportFlag(cmd)
 	return cmd
 }

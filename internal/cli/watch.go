@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 type waiting struct {
 	noWait  bool
 	timeout time.Duration
+	// began is the start of the command's first wait. All its waits share the timeout.
+	began time.Time
 }
 
 func (w *waiting) addFlags(cmd *cobra.Command) {
@@ -32,13 +35,22 @@ func (w *waiting) addFlags(cmd *cobra.Command) {
 }
 
 func (w *waiting) addTimeoutFlag(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&w.timeout, "timeout", time.Hour, "stop waiting after this long; the change goes on")
+	durationFlag(cmd, &w.timeout, "timeout", time.Hour, "stop waiting after this long, while the change goes on; 0 is never")
+}
+
+// bound returns a context that ends when the timeout has passed.
+func (w *waiting) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if w.timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	w.began = cmp.Or(w.began, time.Now())
+	return context.WithDeadline(ctx, w.began.Add(w.timeout))
 }
 
 // wait runs follow within the timeout, and shows its progress. When the wait ends early, goesOn tells the user what
 // is still happening and how to see it.
-func (a *app) wait(ctx context.Context, w waiting, goesOn string, follow func(context.Context, *progress) error) error {
-	bounded, cancel := context.WithTimeout(ctx, w.timeout)
+func (a *app) wait(ctx context.Context, w *waiting, goesOn string, follow func(context.Context, *progress) error) error {
+	bounded, cancel := w.bound(ctx)
 	defer cancel()
 	p := newProgress(a.Err)
 	err := follow(bounded, p)
@@ -48,6 +60,8 @@ func (a *app) wait(ctx context.Context, w waiting, goesOn string, follow func(co
 		return nil
 	case ctx.Err() != nil:
 		return interruptedError("Stopped waiting; " + goesOn)
+	case bounded.Err() != nil && p.text == "":
+		return fmt.Errorf("gave up after %v; %s", w.timeout, goesOn)
 	case bounded.Err() != nil:
 		return fmt.Errorf("gave up after %v at %q; %s", w.timeout, p.text, goesOn)
 	}

@@ -49,7 +49,7 @@ func (l *llm) route() {
 	}
 	if len(gateways) == 0 {
 		gateways = []v1alpha1.GatewayRef{l.Gateway}
-		l.note("spec.router.route", "attached to %s/%s, KServe's default gateway; name another with --gateway or in expose.gateways", l.Gateway.Namespace, l.Gateway.Name)
+		l.note("spec.router.route", "attached to %s/%s, KServe's default gateway; name another with --default-gateway or in expose.gateways", l.Gateway.Namespace, l.Gateway.Name)
 	}
 	s.Expose = &v1alpha1.Expose{Gateways: gateways}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -59,4 +60,14 @@ func chartVersion(name string) string {
 	}
 	words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '+' })
 	return "0.0.0+" + strings.Join(words, ".")
+}
+
+// untagged matches the chart versions of builds that are no release, whose order is not known.
+var untagged = regexp.MustCompile(`^0\.0\.0\+|-\d+-g[0-9a-f]+|-dirty$`)
+
+// isDowngrade compares two versions of the chart.
+func isDowngrade(installed, own string) bool {
+	from, errFrom := semver.NewVersion(installed)
+	to, errTo := semver.NewVersion(own)
+	return errFrom == nil && errTo == nil && !untagged.MatchString(own) && to.LessThan(from)
 }

@@ -18,7 +18,7 @@ const everything = `oidc.issuer=https://id.example.com,oidc.audience=recua,oidc.
 
 func render(t *testing.T, assignments ...string) (string, error) {
 	t.Helper()
-	values, err := ReadValues(nil, assignments)
+	values, err := Given{Sets: assignments}.Read()
 	if err != nil {
 		return "", err
 	}
@@ -100,10 +100,28 @@ func TestABadValueGetsOneLineThatNamesIt(t *testing.T) {
 		"engineTLS.lifetime=90d":                   "/engineTLS/lifetime",
 		"valkey.install=true,valkey.url=redis://a": "not both",
 		"oidc.issuer=https://a":                    "oidc.audience",
+		"gateway.nodeSelector.gpu=true":            "--set-string",
+		"tracing.sampleRatio=often":                "/tracing/sampleRatio",
 		"auth":                                     "write NAME=VALUE",
 	} {
 		if _, err := render(t, assignment); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s: got %v, want one line with %q", assignment, err, want)
 		}
+	}
+}
+
+func TestAGatewayGetsItsDelayAndItsDrainBeforeItIsKilled(t *testing.T) {
+	if text, _ := rendered(t, "gateway.shutdownDelay=2m,gateway.drainTimeout=1h30m"); !strings.Contains(text, "terminationGracePeriodSeconds: 5580\n") {
+		t.Error("the grace is not the delay, the drain and a minute")
+	}
+}
+
+func TestTextThatLooksLikeABooleanCanBeSet(t *testing.T) {
+	values, err := Given{Strings: []string{"gateway.nodeSelector.gpu=true"}}.Read()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, err := Render(t.Context(), values); err != nil || !strings.Contains(text, `{"gpu":"true"}`) {
+		t.Errorf("the selector is missing (%v)", err)
 	}
 }

@@ -2,13 +2,9 @@
 package install
 
 import (
-	"fmt"
 	"log/slog"
-	"os"
 
 	"helm.sh/helm/v4/pkg/action"
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
-	"helm.sh/helm/v4/pkg/strvals"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
@@ -22,32 +18,6 @@ import (
 
 // release is also the name to give Helm, so that either tool can take over from the other.
 const release = "recua"
-
-// Values are values of the chart, in Helm's form.
-type Values = map[string]any
-
-// ReadValues merges files of values and then assignments such as gateway.replicas=3, as Helm's -f and --set do.
-func ReadValues(files, assignments []string) (Values, error) {
-	values := Values{}
-	for _, name := range files {
-		file, err := os.Open(name)
-		if err != nil {
-			return nil, fmt.Errorf("reading values: %w", err)
-		}
-		more, err := loader.LoadValues(file)
-		_ = file.Close()
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		values = loader.MergeMaps(values, more)
-	}
-	for _, assignment := range assignments {
-		if err := strvals.ParseInto(assignment, values); err != nil {
-			return nil, fmt.Errorf("--set %s: %w; write NAME=VALUE, or NAME={A,B} for a list", assignment, err)
-		}
-	}
-	return values, nil
-}
 
 func quietHelm() *action.Configuration {
 	return action.NewConfiguration(action.ConfigurationSetLogger(slog.DiscardHandler))

@@ -12,6 +12,7 @@ import (
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	helmrelease "helm.sh/helm/v4/pkg/release"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 	"helm.sh/helm/v4/pkg/storage/driver"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,9 +33,16 @@ type Cluster struct {
 	Progress func(line string)
 }
 
-// Install installs or upgrades Recua, waits until it serves, and returns the chart's notes. An upgrade keeps the values
-// that were given before, unless reset is true.
-func (c Cluster) Install(ctx context.Context, values Values, reset bool) (notes string, err error) {
+// Options say how an install treats the one before it.
+type Options struct {
+	// Reset forgets the values that were given before.
+	Reset bool
+	// Downgrade lets older CRDs replace newer ones, so that the API server drops the fields that they lack.
+	Downgrade bool
+}
+
+// Install installs or upgrades Recua, waits until it serves, and returns the chart's notes.
+func (c Cluster) Install(ctx context.Context, values Values, o Options) (notes string, err error) {
 	recua, err := loadChart(version.Version)
 	if err != nil {
 		return "", err
@@ -46,10 +54,14 @@ func (c Cluster) Install(ctx context.Context, values Values, reset bool) (notes 
 	if err := c.Client.Get(ctx, client.ObjectKeyFromObject(systemNamespace()), &corev1.Namespace{}); client.IgnoreNotFound(err) != nil {
 		return "", err
 	}
-	apply := upgrade(helm, reset)
-	if _, err := helm.Releases.Last(release); errors.Is(err, driver.ErrReleaseNotFound) {
-		apply = firstInstall(helm)
-	} else if err != nil {
+	apply := upgrade(helm, o.Reset)
+	last, err := helm.Releases.Last(release)
+	if errors.Is(err, driver.ErrReleaseNotFound) {
+		apply, err = firstInstall(helm), nil
+	} else if installed, ok := last.(*releasev1.Release); ok && err == nil {
+		err = c.checkUpgrade(installed, recua, values, o)
+	}
+	if err != nil {
 		return "", err
 	}
 
@@ -71,6 +83,18 @@ func (c Cluster) Install(ctx context.Context, values Values, reset bool) (notes 
 		return "", err
 	}
 	return result.Notes(), c.awaitWorkloads(ctx)
+}
+
+// checkUpgrade refuses a downgrade, and says so when a new chart is about to run the old image.
+func (c Cluster) checkUpgrade(installed *releasev1.Release, recua *chart.Chart, values Values, o Options) error {
+	from, to := installed.Chart.Metadata, recua.Metadata
+	if isDowngrade(from.Version, to.Version) && !o.Downgrade {
+		return fmt.Errorf("the cluster has Recua %s, and this is %s; use the newer one, or add --allow-downgrade", from.AppVersion, to.AppVersion)
+	}
+	if image := installed.Config["image"]; from.AppVersion != to.AppVersion && image != nil && values["image"] == nil && !o.Reset {
+		c.Progress(fmt.Sprintf("warning: the chart becomes %s, but the image stays %s; name the new one with --image", to.AppVersion, image))
+	}
+	return nil
 }
 
 type applier func(context.Context, *chart.Chart, Values, action.DryRunStrategy) (helmrelease.Releaser, error)
@@ -154,6 +178,9 @@ func definitionsOf(recua *chart.Chart) ([]*unstructured.Unstructured, error) {
 func tidy(err error) error {
 	text := strings.Join(strings.Fields(err.Error()), " ")
 	if _, faults, found := strings.Cut(text, "following chart(s): recua: - "); found {
+		if strings.Contains(faults, "got boolean, want string") || strings.Contains(faults, "got number, want string") {
+			return fmt.Errorf("values: %s; quote it in a file, or use --set-string", faults)
+		}
 		return fmt.Errorf("values: %s; docs/kubernetes.md lists them all", faults)
 	}
 	if _, fault, found := strings.Cut(text, "execution error at ("); found {

@@ -35,3 +35,22 @@ func TestThePackagedChartCarriesItsRelease(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnOlderReleaseIsADowngrade(t *testing.T) {
+	for _, c := range []struct {
+		installed, own string
+		want           bool
+	}{
+		{"1.10.0", "1.9.0", true},
+		{"1.0.0", "1.0.0-rc.1", true},
+		{"1.9.0", "1.10.0", false},
+		{"1.0.0", "1.0.0", false},
+		{"1.0.0", "0.0.0+dev", false},
+		{"0.0.0+dev", "1.0.0", false},
+		{"1.0.0", "1.0.0-4-g91cdff9-dirty", false},
+	} {
+		if got := isDowngrade(c.installed, c.own); got != c.want {
+			t.Errorf("from %s to %s: got %v", c.installed, c.own, got)
+		}
+	}
+}

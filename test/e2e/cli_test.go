@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -22,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/image"
 	"recua.dev/recua/internal/testkit"
 	"recua.dev/recua/internal/testkit/storetest"
 	"recua.dev/recua/test/rig"
@@ -108,7 +110,23 @@ func TestAModelAnswersAfterEveryDayTwoStep(t *testing.T) {
 		step("rollback m", `succeeded \(2/2\)`)
 		run("get m -o yaml", "source: "+first)
 
+		step("scale m --replicas 1", "succeeded")
+		step("scale m --nodes 2", `succeeded \(1/1\)`)
+		run("replicas m", `m-\w+/1 +worker +Ready`)
+		step("scale m --add-nodes -1 --replicas 2", `succeeded \(2/2\)`)
+
 		if storage != "" {
+			const other = "localhost/recua:other"
+			spec, err := image.Recua(rig.Binary(), runtime.GOARCH)
+			rig.Check(t, err)
+			spec.Tags = []string{other}
+			rig.Check(t, rig.OwnKubernetes(t).Load(t.Context(), spec))
+			step("upgrade m --image "+other, `succeeded \(2/2\)`)
+			for _, pod := range r.Pods(t, "m") {
+				if pod.DeletionTimestamp == nil && pod.Spec.Containers[0].Image != other {
+					t.Errorf("pod %s runs %s", pod.Name, pod.Spec.Containers[0].Image)
+				}
+			}
 			step("expand-volume m --size 2Gi", "succeeded")
 			run("describe m", `Bound +2Gi +2Gi`)
 		}

@@ -67,3 +67,8 @@ http://recua-gateway.recua-system.svc
 {{- $_ = set $config "gatewayURL" (include "recua.url" .) }}
 {{- toYaml $config }}
 {{- end }}
+
+{{/* The seconds of a duration, by a detour that Helm 3 knows too. */}}
+{{- define "recua.seconds" -}}
+{{- toDate "2006 -0700" "1970 +0000" | mustDateModify . | unixEpoch }}
+{{- end }}

@@ -19,7 +19,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: recua-gateway
-      terminationGracePeriodSeconds: {{ add $gateway.drainSeconds 60 }}
+      terminationGracePeriodSeconds: {{ add (include "recua.seconds" $gateway.shutdownDelay) (include "recua.seconds" $gateway.drainTimeout) 60 }}
       {{- include "recua.pod" . | nindent 6 }}
       {{- include "recua.placement" $gateway | indent 6 }}
       topologySpreadConstraints:
@@ -43,7 +43,7 @@ spec:
             - {{ print "--valkey-url=" . | quote }}
             {{- end }}
             {{- range $name, $value := .Values.oidc }}
-            {{- if $value }}
+            {{- if and $value $.Values.oidc.issuer }}
             - {{ printf "--oidc-%s=%s" (kebabcase $name) $value | quote }}
             {{- end }}
             {{- end }}
