@@ -92,7 +92,8 @@ func (p *Pool) moment(now time.Duration) moment {
 // probe is the deepest part of a prompt that the index had for an endpoint. The engine's report says whether it was
 // still there, and so whether blocks of that depth are.
 type probe struct {
-	depth int64
+	// top and bottom are the depths of its first and last block.
+	top, bottom int64
 	// needs is the share of the prompt that must have been cached for most of the part to be.
 	needs float64
 }
@@ -102,28 +103,29 @@ func (r *replica) probe(l *Lease) probe {
 		return probe{}
 	}
 	blocks := l.blocks()[:r.held]
-	depth := r.index.depth(blocks[r.held-1])
-	from, to := end(blocks, r.index.within(blocks, depth/2)), end(blocks, r.held)
+	bottom := r.index.depth(blocks[r.held-1])
+	first := r.index.within(blocks, bottom/2)
+	from, to := end(blocks, first), end(blocks, r.held)
 	// A small part is lost in the difference between bytes and tokens.
 	if int(to-from) < max(l.size/4, 2*minBlock) {
 		return probe{}
 	}
-	return probe{depth: depth, needs: float64(from+to) / 2 / float64(l.size)}
+	return probe{top: r.index.depth(blocks[first]), bottom: bottom, needs: float64(from+to) / 2 / float64(l.size)}
 }
 
 // correct moves the horizon towards the depth at which hits turn into misses.
 func (p *Pool) correct(l *Lease, cachedShare float64) {
-	// A surprise moves it by step, and by more the further from the horizon it came, but only a little past itself.
-	const step, missPull, past = 1.02, 0.15, 1.1
-	if l.probe.depth == 0 {
+	// A surprise moves it by step, and by more the further from the horizon it came.
+	const step, missPull = 1.02, 0.15
+	if l.probe.bottom == 0 {
 		return
 	}
 	r := l.replica
-	at := float64(l.probe.depth) / p.capacity(r)
+	top, bottom := float64(l.probe.top)/p.capacity(r), float64(l.probe.bottom)/p.capacity(r)
 	switch hit := cachedShare >= l.probe.needs; {
-	case hit && at > r.trust:
-		r.trust = min(max(r.trust*step, math.Sqrt(r.trust*at)), at*past)
-	case !hit && at <= r.trust:
-		r.trust = max(r.trust*math.Pow(at/r.trust, missPull)/step, at/past, leastTrust)
+	case hit && bottom > r.trust:
+		r.trust = max(r.trust*step, math.Sqrt(r.trust*bottom))
+	case !hit && top <= r.trust:
+		r.trust = max(r.trust*math.Pow(top/r.trust, missPull)/step, leastTrust)
 	}
 }
