@@ -20,6 +20,9 @@ type gpus struct {
 	busOrder bool
 }
 
+// GPUs returns the devices that a recua up with this process's environment would hand out.
+func GPUs() []string { return findGPUs().names }
+
 // findGPUs keeps to the devices that recua up itself was given, and else takes all that nvidia-smi lists.
 func findGPUs() gpus {
 	if visible, set := os.LookupEnv(envVisibleDevices); set {

@@ -42,7 +42,7 @@ type Host struct {
 
 	mu      sync.Mutex
 	members map[types.NamespacedName][]*member
-	waiting map[types.NamespacedName]waiter
+	waiting map[types.NamespacedName]queued
 	changed func(types.NamespacedName)
 }
 
@@ -66,7 +66,7 @@ func New(options Options) (*Host, error) {
 	}
 	h := &Host{
 		options: options, gpus: sync.OnceValue(findGPUs), changed: func(types.NamespacedName) {},
-		members: map[types.NamespacedName][]*member{}, waiting: map[types.NamespacedName]waiter{},
+		members: map[types.NamespacedName][]*member{}, waiting: map[types.NamespacedName]queued{},
 	}
 	h.hostname, _ = os.Hostname()
 	h.watching, h.unwatch = context.WithCancel(context.Background())

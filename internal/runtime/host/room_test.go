@@ -13,6 +13,7 @@ import (
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/runtime"
+	"recua.dev/recua/internal/testkit/storetest"
 )
 
 func TestWhoGetsRoom(t *testing.T) {
@@ -119,4 +120,26 @@ func TestMemoryIsEstimatedFromTheWeights(t *testing.T) {
 	m.stopAll(second, time.Minute)
 	// An estimate keeps nothing from running alone.
 	m.run(weighing("huge", 20<<30))
+}
+
+func TestWeightsCountBeforeTheyAreDownloaded(t *testing.T) {
+	m := open(t, idles)
+	m.options.Memory = 10 << 20
+	hub := storetest.NewHub(t, loopback)
+	fromHub := func(name string, bytes int) *v1alpha1.Replica {
+		hub.Commit("org/"+name, storetest.Files{"m.gguf": make([]byte, bytes), "other.safetensors": make([]byte, 8<<20)})
+		replica := newReplica(name)
+		replica.Spec.Source, replica.Spec.Engine.Type = "hf://org/"+name, v1alpha1.EngineLlamaCpp
+		replica.Spec.Engine.Env = []corev1.EnvVar{{Name: "HF_ENDPOINT", Value: hub.URL}}
+		return replica
+	}
+	m.run(fromHub("first", 5<<20))
+	m.reopen()
+	if err := m.start(fromHub("second", 4<<20)); reasonOf(err) != v1alpha1.ReasonNoRoom {
+		t.Errorf("6 MiB and 4.8 MiB in a budget of 10: %v", err)
+	}
+	m.run(fromHub("small", 3<<20))
+	if hub.Served() > 0 {
+		t.Errorf("%d bytes were downloaded to learn a size", hub.Served())
+	}
 }

@@ -27,25 +27,28 @@ import (
 func (h *Host) Start(ctx context.Context, replica *v1alpha1.Replica, launches []runtime.Launch) error {
 	key := client.ObjectKeyFromObject(replica)
 	env, err := h.environment(ctx, replica)
+	if err != nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.stopWaiting(key)
+		return err
+	}
 	var devices gpus
 	if slices.ContainsFunc(launches, func(l runtime.Launch) bool { return engine.GPUs(runtime.Resources(l.Spec)) > 0 }) {
 		devices = h.gpus()
 	}
+	announced := h.announcedSize(ctx, replica, launches, env)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err != nil {
-		h.stopWaiting(key)
-		return err
-	}
 	launches = slices.DeleteFunc(slices.Clone(launches), func(l runtime.Launch) bool {
 		return h.find(key, replica.UID, replica.Status.Attempt, l.Spec.Member) != nil
 	})
-	if err := h.admit(replica, launches, devices); err != nil {
+	if err := h.admit(replica, launches, devices, announced); err != nil {
 		return err
 	}
 	for _, l := range launches {
-		if err := h.startMember(replica, l, env, devices); err != nil {
+		if err := h.startMember(replica, l, env, devices, memoryOf(l.Spec, announced)); err != nil {
 			return fmt.Errorf("starting the launcher: %w", err)
 		}
 	}
@@ -63,12 +66,12 @@ func (h *Host) find(key types.NamespacedName, owner types.UID, attempt int32, na
 	return nil
 }
 
-func (h *Host) startMember(replica *v1alpha1.Replica, l runtime.Launch, env []string, devices gpus) error {
+func (h *Host) startMember(replica *v1alpha1.Replica, l runtime.Launch, env []string, devices gpus, needs memory) error {
 	m := h.newMember(newID())
 	m.record = record{
 		Namespace: replica.Namespace, Replica: replica.Name, Owner: replica.UID, Attempt: replica.Status.Attempt,
 		Name: l.Spec.Member, Group: l.Spec.Group, Boot: bootID(), Started: time.Now(),
-		GPUs: h.freeGPUs(devices)[:engine.GPUs(runtime.Resources(l.Spec))], Memory: memoryOf(l.Spec), Grace: runtime.Grace(&replica.Spec),
+		GPUs: h.freeGPUs(devices)[:engine.GPUs(runtime.Resources(l.Spec))], Memory: needs, Grace: runtime.Grace(&replica.Spec),
 	}
 	spec, err := h.locate(m, l.Spec)
 	if err != nil {
