@@ -16,6 +16,9 @@ const (
 	maxBackOff   = 5 * time.Minute
 	// stableAfter is how long a copy must have been ready for its next failure to count as a first one.
 	stableAfter = time.Minute
+	// setUpInterval is how often a backend is asked about a member that its machine is setting up. No event says what
+	// holds that up.
+	setUpInterval = 10 * time.Second
 )
 
 // The reasons that the runtime itself gives. Launchers and backends have their own.
@@ -76,6 +79,9 @@ func next(v view) step {
 	s.start = v.missing(present)
 	s.status = v.fold(present)
 	s.wakeAt(v.placementDeadline(fixed(present)))
+	if slices.ContainsFunc(present, func(m observed) bool { return !m.Placed.IsZero() && m.Launcher == "" }) {
+		s.wakeAt(v.now.Add(setUpInterval))
+	}
 	return s
 }
 

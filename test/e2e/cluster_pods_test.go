@@ -114,15 +114,19 @@ func TestStatusSaysWhyAPodDoesNotRun(t *testing.T) {
 		spec string
 		want []string
 	}{
-		"gpu":       {"{engine: {type: sim}, resources: {limits: {nvidia.com/gpu: 1}}}", []string{"Insufficient nvidia.com/gpu"}},
-		"image":     {"{engine: {type: sim, image: 'localhost:1/absent:1'}}", []string{"cannot pull image localhost:1/absent:1"}},
-		"class":     {"{engine: {type: sim}, storage: {size: 1Gi, className: absent}}", []string{"unbound", "class-serve-0"}},
-		"claim":     {"{source: 'pvc://absent/m.gguf'}", []string{`claim "absent"`, "not found"}},
+		"gpu":   {"{engine: {type: sim}, resources: {limits: {nvidia.com/gpu: 1}}}", []string{"Insufficient nvidia.com/gpu"}},
+		"image": {"{engine: {type: sim, image: 'localhost:1/absent:1'}}", []string{"cannot pull image localhost:1/absent:1"}},
+		"class": {"{engine: {type: sim}, storage: {size: 1Gi, className: absent}}", []string{"unbound", "class-serve-0"}},
+		"claim": {"{source: 'pvc://absent/m.gguf'}", []string{`claim "absent"`, "not found"}},
+		"mount": {"{engine: {type: sim}, podTemplate: {spec: {volumes: [{name: v, configMap: {name: absent}}], containers: [{name: main, volumeMounts: [{name: v, mountPath: /v}]}]}}}",
+			[]string{"cannot mount a volume", `configmap "absent" not found`}},
+		"budget":    {"{engine: {type: sim}, replicas: 2}", []string{`PodDisruptionBudget "budget-serve" exists and is not Recua's`}},
 		"secret":    {"{engine: {type: sim}, sourceSecret: absent}", []string{`secret "absent" not found`}},
 		"empty":     {"{engine: {type: custom, command: [vllm], image: '" + cluster.BusyboxImage + "'}}", []string{"vllm"}},
 		"host":      {"{engine: {type: sim}, podTemplate: {spec: {hostNetwork: true}}}", []string{"permissions.hostAccess"}},
 		"host-file": {"{source: 'file:///m.gguf'}", []string{"PodSecurity", "hostPath"}},
 	}
+	r.Put(t, "policy/v1", "PodDisruptionBudget", "budget-serve", "spec: {maxUnavailable: 1}")
 	for name, cause := range causes {
 		r.Apply(t, rig.Manifest(name, cause.spec))
 	}

@@ -173,6 +173,11 @@ func TestExpandingAVolumeAlwaysEnds(t *testing.T) {
 		awaitSizes(t, r, map[string]string{"m-serve-0": "23Gi"})
 	})
 	t.Run("at once for a class that cannot expand", func(t *testing.T) {
-		refused(t, serve(t, cluster.ClassFixed), "23Gi", cluster.ClassFixed)
+		r := serve(t, cluster.ClassFixed)
+		refused(t, r, "23Gi", cluster.ClassFixed)
+		for size, want := range map[string]string{"10Gi": "cannot shrink", "23Gi": "does not allow expansion"} {
+			r.Apply(t, rig.Manifest("m", "{engine: {type: sim}, storage: {size: "+size+", className: fixed}}"))
+			r.AwaitMessage(t, "m", want)
+		}
 	})
 }

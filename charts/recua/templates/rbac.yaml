@@ -11,7 +11,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims, services], verbs: [get, list, watch, create, patch, delete]}
   # One Secret for each Model, which it can neither list nor watch. Changing a Secret's owner takes the right to delete it.
   - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  # Only a pod's Events say why a volume does not mount.
+  - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, patch, delete]}

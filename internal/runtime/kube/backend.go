@@ -38,7 +38,7 @@ type Options struct {
 type Backend struct {
 	Options
 
-	// client reads from the cache. live reads what is not cached: Secrets, and the users' own claims.
+	// client reads from the cache. live reads what is not cached: Secrets, Events, and the users' own claims.
 	client client.Client
 	live   client.Reader
 	cache  cache.Cache
@@ -108,6 +108,7 @@ func (b *Backend) Members(ctx context.Context, replica types.NamespacedName) ([]
 			members[i].Zone = node.Labels[corev1.LabelTopologyZone]
 		}
 	}
+	b.explainSetUp(ctx, pods.Items, members)
 	return members, nil
 }
 

@@ -27,6 +27,8 @@ const (
 	reasonRefused      = "PodRefused"
 	reasonNameTaken    = "NameTaken"
 	reasonNodeLost     = "NodeLost"
+	reasonVolume       = "VolumeNotMounted"
+	reasonSandbox      = "SandboxFailed"
 	reasonOOM          = "OOMKilled"
 )
 

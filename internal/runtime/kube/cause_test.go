@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -61,4 +63,28 @@ func TestAPodsStateBecomesACauseInPlainWords(t *testing.T) {
 func TestALauncherIsAddressedAtItsPodOnceItRuns(t *testing.T) {
 	same(t, "before", memberOf(podIn(t, "status: {podIP: 10.0.0.1}")).Launcher, "")
 	same(t, "IPv6", memberOf(podIn(t, `status: {podIP: "fd00::1", `+mainIs("running: {}")+"}")).Launcher, "[fd00::1]:9090")
+}
+
+func TestAPodsEventsSayWhyItIsNotSetUp(t *testing.T) {
+	for reasons, want := range map[string]string{
+		"Scheduled":          "",
+		"FailedAttachVolume": "VolumeNotMounted: pod p cannot attach a volume on n1: why; check the storage driver",
+		"FailedAttachVolume SuccessfulAttachVolume": "",
+		"SuccessfulAttachVolume FailedMount":        "VolumeNotMounted: pod p cannot mount a volume on n1: why; create what is missing",
+		"FailedMount FailedCreatePodSandBox":        "SandboxFailed: pod p cannot be set up on n1: why; check the node's network",
+		"FailedMount Pulling":                       "",
+	} {
+		// The API server lists them in no useful order.
+		var events []corev1.Event
+		for i, reason := range slices.Backward(strings.Fields(reasons)) {
+			events = append(events, corev1.Event{Reason: reason, Message: "why", LastTimestamp: metav1.Unix(int64(i), 0)})
+		}
+		got := ""
+		if obstacle := setUpObstacle(podIn(t, ""), events); obstacle != nil {
+			got = obstacle.Reason + ": " + obstacle.Message
+		}
+		if !strings.HasPrefix(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", reasons, got, want)
+		}
+	}
 }
