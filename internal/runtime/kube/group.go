@@ -8,12 +8,12 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apiruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/engine"
-	"recua.dev/recua/internal/kubeclient"
 	"recua.dev/recua/internal/launch"
 	"recua.dev/recua/internal/runtime"
 )
@@ -37,18 +37,29 @@ func (c Config) groupObjects(replica *v1alpha1.Replica) []client.Object {
 	return objects
 }
 
-func volcanoGroup(replica *v1alpha1.Replica) *unstructured.Unstructured {
-	group := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "scheduling.volcano.sh/v1beta1",
-		"kind":       "PodGroup",
-		"spec":       map[string]any{"minMember": int64(runtime.Nodes(&replica.Spec)), "queue": cmp.Or(replica.Spec.Gang.Queue, "default")},
-	}}
-	group.SetNamespace(replica.Namespace)
-	group.SetName(groupName(replica))
-	group.SetLabels(replicaLabels(replica))
-	group.SetOwnerReferences(kubeclient.OwnedBy("Replica", replica))
-	return group
+// podGroup is as much of Volcano's kind as Recua sets.
+type podGroup struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+
+	Spec struct {
+		MinMember int    `json:"minMember"`
+		Queue     string `json:"queue"`
+	} `json:"spec"`
 }
+
+func volcanoGroup(replica *v1alpha1.Replica) *unstructured.Unstructured {
+	group := podGroup{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "scheduling.volcano.sh/v1beta1", Kind: "PodGroup"},
+		ObjectMeta: replicaMeta(replica, groupName(replica)),
+	}
+	group.Spec.MinMember, group.Spec.Queue = runtime.Nodes(&replica.Spec), queueOf(replica.Spec.Gang)
+	// It holds only strings and numbers, so it cannot fail to convert.
+	fields, _ := apiruntime.DefaultUnstructuredConverter.ToUnstructured(&group)
+	return &unstructured.Unstructured{Object: fields}
+}
+
+func queueOf(gang *v1alpha1.Gang) string { return cmp.Or(gang.Queue, "default") }
 
 // joinGang hands a pod to the batch scheduler. Elastic workers use its queue, but nothing waits for them.
 func joinGang(pod *corev1.Pod, replica *v1alpha1.Replica, member launch.Spec) {
@@ -61,7 +72,7 @@ func joinGang(pod *corev1.Pod, replica *v1alpha1.Replica, member launch.Spec) {
 		pod.Annotations = map[string]string{"scheduling.k8s.io/group-name": groupName(replica)}
 		return
 	}
-	pod.Labels["kueue.x-k8s.io/queue-name"] = cmp.Or(gang.Queue, "default")
+	pod.Labels["kueue.x-k8s.io/queue-name"] = queueOf(gang)
 	if member.Group == "" && nodes > 1 {
 		// Each attempt is a group of its own, and Kueue must let go of it when one pod ends.
 		pod.Labels["kueue.x-k8s.io/pod-group-name"] = podName(replica, "group")

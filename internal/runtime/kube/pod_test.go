@@ -2,6 +2,7 @@ package kube
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -200,7 +201,7 @@ func TestGangsHoldTheFixedNodesOnly(t *testing.T) {
 	volcano := replicaOf(t, group+"gang: {scheduler: Volcano}")
 	pod, podGroup := render(t, plain, volcano, rank(volcano, 1)), volcanoGroup(volcano)
 	same(t, "Volcano's pod", pod.Spec.SchedulerName+" "+pod.Annotations["scheduling.k8s.io/group-name"], "volcano "+podGroup.GetName())
-	same[any](t, "Volcano's group", podGroup.Object["spec"], map[string]any{"minMember": int64(3), "queue": "default"})
+	same(t, "Volcano's group", fmt.Sprintf("%s %v", podGroup.GetKind(), podGroup.Object["spec"]), "PodGroup map[minMember:3 queue:default]")
 }
 
 func TestTheNodeCacheIsDividedByNamespaceAndYieldsToAClaim(t *testing.T) {
