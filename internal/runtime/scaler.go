@@ -17,7 +17,9 @@ const demandInterval = time.Second
 
 // scaler is what is remembered about a Replica's elastic Ray workers.
 type scaler struct {
-	head *ray.Head
+	// head is the connection to the member whose ID is headID.
+	head   *ray.Head
+	headID string
 	// setbacks hold back the groups whose workers failed, or could not be started.
 	setbacks map[string]setback
 }
@@ -56,11 +58,13 @@ func (s *scaler) demand(ctx context.Context, head *observed) (*ray.State, error)
 	if head.RayGCS == "" || !head.reports(v1alpha1.ReplicaStarting) && !head.reports(v1alpha1.ReplicaReady) {
 		return nil, nil
 	}
-	if s.head == nil {
-		var err error
-		if s.head, err = ray.Dial(head.RayGCS); err != nil {
+	if s.headID != head.ID {
+		s.close()
+		conn, err := ray.Dial(head.RayGCS)
+		if err != nil {
 			return nil, err
 		}
+		s.head, s.headID = conn, head.ID
 	}
 	return s.head.State(ctx)
 }
