@@ -24,7 +24,7 @@ func (v *visit) finalize(ctx context.Context, o plan.Observation) error {
 	}
 	if len(o.Replicas) > 0 {
 		return errors.Join(
-			v.reportDeleting(ctx, o.Model, "waiting for its replicas to drain"),
+			v.reportDeleting(ctx, o.Model, cmp.Or(plan.Stuck(o.Replicas), "waiting for its replicas to drain")),
 			removeAll(ctx, v, o.Replicas),
 			v.failAll(ctx, o.Operations, "the Model is being deleted"))
 	}

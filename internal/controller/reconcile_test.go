@@ -301,6 +301,28 @@ func TestDeletingAModelCarriesOutItsPolicyAndLeavesNothing(t *testing.T) {
 	}
 }
 
+func TestAWipeOutOnKubernetesLearnsNothingOfOtherNamespaces(t *testing.T) {
+	h := newHarness(t)
+	var inUse atomic.Value
+	h.opts.Platform.Kubernetes = true
+	h.opts.CleanUp = func(_ context.Context, r Removal) error { inUse.Store(fmt.Sprint(r.InUse)); return nil }
+	h.create("Model", "other/m", "{engine: {type: sim}, source: 'hf://a/secret'}")
+	h.create("Model", "keeper", "{engine: {type: sim}, source: 'hf://a/shared'}")
+	h.create("Model", "m", "{engine: {type: sim}, source: 'hf://a/shared', terminationPolicy: WipeOut}")
+	h.start()
+	testkit.Eventually(t, func() error {
+		if n := h.count(&v1alpha1.ReplicaList{}); n < 3 {
+			return fmt.Errorf("%d Replicas exist", n)
+		}
+		return nil
+	})
+	h.delete("Model", "m")
+	h.awaitGone("m")
+	if got := inUse.Load(); got != "[hf://a/shared]" {
+		t.Errorf("in use: %v", got)
+	}
+}
+
 func TestReplicasOfAModelThatWasForcedAwayAreRemoved(t *testing.T) {
 	h := newHarness(t)
 	stop := h.start()

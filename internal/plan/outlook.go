@@ -81,11 +81,22 @@ func (p *pass) waitingFor() string {
 	case o.awaited != nil:
 		return describe(o.awaited)
 	case o.leaving > 0:
-		return plural(o.leaving, "replica") + " draining"
+		return cmp.Or(Stuck(p.replicas), plural(o.leaving, "replica")+" draining")
 	case !o.settled():
 		return plural(o.wanted-o.up, "replica") + " to be created"
 	}
 	return ""
+}
+
+// Stuck says why a deleted replica takes longer than its drain, or nothing.
+func Stuck(replicas []v1alpha1.Replica) string {
+	r := find(replicas, func(r *v1alpha1.Replica) bool {
+		return r.Status.Phase == v1alpha1.ReplicaDraining && r.Status.Reason != ""
+	})
+	if r == nil {
+		return ""
+	}
+	return fmt.Sprintf("replica %s: %s", r.Name, r.Status.Message)
 }
 
 func lacksPlace(r *v1alpha1.Replica) bool {

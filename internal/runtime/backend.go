@@ -58,6 +58,8 @@ type Member struct {
 	Launcher string
 	// Local is true when no network lies between, so that a launcher that does not answer is frozen, not cut off.
 	Local bool
+	// Unready is true when the platform's own probe of the running launcher fails, as it does until the member is ready.
+	Unready bool
 	// RayGCS is the host:port of Ray's control store, on the head of a Ray cluster.
 	RayGCS string
 

@@ -16,6 +16,8 @@ import (
 type observed struct {
 	Member
 	hearsay
+	// foundReady is true when status showed it ready at the time that this controller began to follow it.
+	foundReady bool
 }
 
 // hearsay is what is known from asking a launcher.
@@ -39,6 +41,13 @@ func (m observed) silent(now time.Time) bool {
 	return !m.silentSince.IsZero() && now.Sub(m.silentSince) >= silenceLimit
 }
 
+// frozen tells a launcher that has stopped from one that is only cut off. Across a network that takes a second witness:
+// the probe on its own machine, which a launcher that was ready and has said nothing else would pass.
+func (m observed) frozen(now time.Time) bool {
+	wasReady := m.reports(v1alpha1.ReplicaReady) || m.report == nil && m.foundReady
+	return m.silent(now) && (m.Local || wasReady && m.Unready)
+}
+
 // failure is why the member has failed for good, or nil.
 func (m observed) failure(now time.Time) *v1alpha1.Failure {
 	switch {
@@ -48,8 +57,8 @@ func (m observed) failure(now time.Time) *v1alpha1.Failure {
 		return &v1alpha1.Failure{Time: metav1.NewTime(now), Reason: m.report.Reason, Message: m.report.Message}
 	case m.Ended != nil:
 		return m.Ended
-	case m.Local && m.silent(now):
-		message := fmt.Sprintf("the launcher (process %d) stopped answering, and is killed with its engine", m.PID)
+	case m.frozen(now):
+		message := fmt.Sprintf("the launcher (%s) stopped answering, and is killed with its engine", describe(m.Member.Member))
 		return &v1alpha1.Failure{Time: metav1.NewTime(m.silentSince), Reason: reasonFrozen, Message: message}
 	}
 	return nil

@@ -27,6 +27,7 @@ const (
 	reasonPartlyPlaced  = "PartlyScheduled"
 	reasonFrozen        = "LauncherFrozen"
 	reasonCannotStart   = "CannotStart"
+	reasonStuck         = "StuckStopping"
 	reasonOldMembersRun = "Replacing"
 )
 
@@ -101,8 +102,26 @@ func (v view) drain() step {
 	status := *v.replica.Status.DeepCopy()
 	status.RetryAt, status.Download = nil, nil
 	status.Members = leavingMembers(v.members)
-	setPhase(&status, v1alpha1.ReplicaDraining, "", "finishing its requests", v.now)
-	return step{status: status, stop: v.retire(v.members), gone: len(v.members) == 0}
+	s := step{stop: v.retire(v.members), gone: len(v.members) == 0}
+	reason, message := "", "finishing its requests"
+	for _, m := range slices.Backward(v.members) {
+		if overdue := m.Deadline.Add(stopMargin); m.stopping() && overdue.After(v.now) {
+			s.wakeAt(overdue)
+		} else if m.stopping() {
+			reason, message = reasonStuck, stuck(m.Member)
+		}
+	}
+	setPhase(&status, v1alpha1.ReplicaDraining, reason, message, v.now)
+	s.status = status
+	return s
+}
+
+// stuck says what to do about a member that has outlasted its deadline.
+func stuck(m Member) string {
+	if m.Local {
+		return describe(m.Member) + " or its engine survives SIGKILL; it may be stuck in a driver, which only a reboot ends"
+	}
+	return fmt.Sprintf("%s has not stopped on node %s; if that is gone for good, run kubectl delete node %[2]s", describe(m.Member), m.Node)
 }
 
 func (v view) missing(present []observed) []seat {

@@ -118,6 +118,19 @@ func TestNextStep(t *testing.T) {
 		{"a frozen local launcher is", 1,
 			func(v *view) { v.members[0].Local, v.members[0].silentSince = true, noon.Add(-time.Minute) },
 			"Failed LauncherFrozen restarts=1 stop:0@0/3s"},
+		{"and so is one that fails its node's probe too", 1,
+			func(v *view) { v.members[0].Unready, v.members[0].silentSince = true, noon.Add(-time.Minute) },
+			"Failed LauncherFrozen restarts=1 stop:0@0/3s"},
+		{"also when it froze before this controller started", 1,
+			func(v *view) {
+				m := &v.members[0]
+				m.Unready, m.foundReady, m.hearsay = true, true, hearsay{silentSince: noon.Add(-time.Minute)}
+			}, "Failed LauncherFrozen restarts=1 stop:0@0/3s"},
+		{"but a loading one fails that probe anyway", 1,
+			func(v *view) {
+				m := &v.members[0]
+				m.Unready, m.silentSince, m.report.Phase = true, noon.Add(-time.Minute), v1alpha1.ReplicaDownloading
+			}, "Downloading restarts=0"},
 		{"a new launcher that cannot be reached is named", 1,
 			func(v *view) {
 				v.replica.Status = v1alpha1.ReplicaStatus{}
@@ -147,6 +160,8 @@ func TestNextStep(t *testing.T) {
 		{"a drain is cut short when a worker dies", 2,
 			func(v *view) { deleted(v); v.members[0].Deadline = draining; crash(&v.members[1], noon, "") },
 			"Draining restarts=0 stop:0@0/3s stop:1@0/3s"},
+		{"a member that outlasts its deadline is named", 1,
+			func(v *view) { deleted(v); v.members[0].Deadline = noon.Add(-time.Minute) }, "Draining StuckStopping restarts=0"},
 		{"the finalizer goes with the last member", 2,
 			func(v *view) { deleted(v); v.members = nil }, "Draining restarts=0 gone"},
 	} {

@@ -67,7 +67,7 @@ func (v view) fold(present []observed) v1alpha1.ReplicaStatus {
 
 func (v view) stateOf(m observed) state {
 	var own state
-	switch before := v.phaseBefore(m); {
+	switch before := phaseIn(&v.replica.Status, m.Member.Member); {
 	case m.leaving():
 		return state{phase: v1alpha1.ReplicaDraining}
 	case m.Obstacle != nil:
@@ -92,8 +92,9 @@ func (v view) stateOf(m observed) state {
 	return own
 }
 
-func (v view) phaseBefore(m observed) v1alpha1.ReplicaPhase {
-	for _, before := range v.replica.Status.Members {
+// phaseIn returns the phase in which a status shows a member, or nothing.
+func phaseIn(status *v1alpha1.ReplicaStatus, m v1alpha1.Member) v1alpha1.ReplicaPhase {
+	for _, before := range status.Members {
 		if before.Name == m.Name && before.Pod == m.Pod && before.PID == m.PID {
 			return before.Phase
 		}

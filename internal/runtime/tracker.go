@@ -32,10 +32,15 @@ type tracker struct {
 
 // tracked belongs to the reconciles of one Replica, which never overlap.
 type tracked struct {
-	followers map[string]*follower
+	followers map[string]*followed
 	// written is the Replica as it was last stored from here, until the cache has caught up.
 	written *v1alpha1.Replica
 	scaler  scaler
+}
+
+type followed struct {
+	*follower
+	foundReady bool
 }
 
 // Start implements source.Source.
@@ -50,7 +55,7 @@ func (t *tracker) get(key types.NamespacedName) *tracked {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.replicas[key] == nil {
-		t.replicas[key] = &tracked{followers: map[string]*follower{}}
+		t.replicas[key] = &tracked{followers: map[string]*followed{}}
 	}
 	return t.replicas[key]
 }
@@ -76,13 +81,16 @@ func (t *tracker) observe(key types.NamespacedName, replica *v1alpha1.Replica, m
 		f := state.followers[m.ID]
 		if f == nil && m.Launcher != "" && m.Ended == nil && m.Owner == replica.UID {
 			token := t.root.LauncherToken(replica.Namespace, replica.Spec.Model)
-			f = follow(t.running, t.client, m.Launcher, token, func() { t.queue.Add(reconcile.Request{NamespacedName: key}) })
+			f = &followed{
+				follower:   follow(t.running, t.client, m.Launcher, token, func() { t.queue.Add(reconcile.Request{NamespacedName: key}) }),
+				foundReady: phaseIn(&replica.Status, m.Member) == v1alpha1.ReplicaReady,
+			}
 			state.followers[m.ID] = f
 		}
 		if f == nil {
 			continue
 		}
-		all[i].hearsay = f.hearsay()
+		all[i].hearsay, all[i].foundReady = f.hearsay(), f.foundReady
 		if report := all[i].report; report != nil && report.Generation != replica.Generation && m.Owner == replica.UID {
 			f.offer(launch.Update{Generation: replica.Generation, Adapters: replica.Spec.Adapters, DrainTimeout: replica.Spec.DrainTimeout})
 		}

@@ -48,8 +48,8 @@ func memberOf(pod *corev1.Pod) runtime.Member {
 	if pod.Spec.NodeName != "" {
 		member.Placed = cmp.Or(conditionOf(pod, corev1.PodScheduled).LastTransitionTime, pod.CreationTimestamp).Time
 	}
-	if containerState(pod, mainContainer).Running != nil {
-		member.Launcher = addressOf(pod, portLauncher)
+	if main := containerStatus(pod, mainContainer); main.State.Running != nil {
+		member.Launcher, member.Unready = addressOf(pod, portLauncher), !main.Ready
 		if member.Name == runtime.LeaderName {
 			member.RayGCS = addressOf(pod, portRayGCS)
 		}
@@ -81,13 +81,17 @@ func conditionOf(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondit
 	return corev1.PodCondition{}
 }
 
-func containerState(pod *corev1.Pod, name string) corev1.ContainerState {
+func containerStatus(pod *corev1.Pod, name string) corev1.ContainerStatus {
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == name {
-			return status.State
+			return status
 		}
 	}
-	return corev1.ContainerState{}
+	return corev1.ContainerStatus{}
+}
+
+func containerState(pod *corev1.Pod, name string) corev1.ContainerState {
+	return containerStatus(pod, name).State
 }
 
 func finished(pod *corev1.Pod) bool {

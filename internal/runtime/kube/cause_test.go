@@ -88,3 +88,9 @@ func TestAPodsEventsSayWhyItIsNotSetUp(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheKubeletsOwnProbeMakesAMemberUnready(t *testing.T) {
+	same(t, "failing", memberOf(podIn(t, "status: {"+mainIs("running: {}")+"}")).Unready, true)
+	const lostNode = `status: {conditions: [{type: Ready, status: "False"}], containerStatuses: [{name: main, ready: true, state: {running: {}}}]}`
+	same(t, "on a lost node", memberOf(podIn(t, lostNode)).Unready, false)
+}

@@ -95,8 +95,9 @@ func (c Config) engineContainer(replica *v1alpha1.Replica, member launch.Spec, e
 		SecurityContext: restricted(),
 		// Both probes ask the launcher, so neither a long load nor a busy engine can fail the first.
 		LivenessProbe: &corev1.Probe{
-			ProbeHandler: probe(launch.PathLive), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 6,
-			// A frozen launcher cannot drain, so it does not get the pod's long grace.
+			ProbeHandler: probe(launch.PathLive), PeriodSeconds: 10, TimeoutSeconds: 10, FailureThreshold: 12,
+			// The kubelet heeds this only beside a sidecar, and else gives a frozen launcher the pod's long grace. So the
+			// probe is slow enough for the Replica reconciler to act first, where that can tell.
 			TerminationGracePeriodSeconds: new(int64(3)),
 		},
 		ReadinessProbe:           &corev1.Probe{ProbeHandler: probe(launch.PathReady), PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 3},
