@@ -164,6 +164,10 @@ func (e roleEdit) moveBounds(scale, previous *v1alpha1.Scale) {
 	}
 	own := cmp.Or(*e.autoscaling, &v1alpha1.Autoscaling{})
 	own.Min, own.Max = cmp.Or(scale.Min, own.Min), cmp.Or(scale.Max, own.Max)
+	if e.presentAutoscaling == nil && own.Max == nil && e.presentReplicas > max(*own.Min, 1) {
+		// The default bound would remove replicas however busy they are.
+		own.Max = new(e.presentReplicas)
+	}
 	*e.autoscaling = own
 }
 

@@ -240,3 +240,18 @@ func TestAnUpgradeWithACanaryEndsWhenTheCanaryIsUp(t *testing.T) {
 		w.expect(slices.Equal(w.names(), old) && w.Model.Annotations[v1alpha1.AnnotationCanary] == "", "only the old replica")
 	}
 }
+
+func TestTurningAutoscalingOnByItsMinimumKeepsThePresentNumberWithinBounds(t *testing.T) {
+	w := running(t, "{engine: {type: sim}, replicas: 3}")
+	w.expectEnd(w.do("{type: Scale, scale: {min: 0}}"), v1alpha1.OperationSucceeded, "3 replicas")
+	w.expect(*w.Model.Spec.Autoscaling.Max == 3, "a max of 3")
+}
+
+func TestAStopSaysWhichReplicaIsStuck(t *testing.T) {
+	w := running(t, "{engine: {type: sim}}")
+	op := w.submit("{type: Stop}")
+	w.think()
+	w.Replicas[0].Status = v1alpha1.ReplicaStatus{Phase: v1alpha1.ReplicaDraining, Reason: "StuckStopping", Message: "its node is gone"}
+	w.think()
+	w.expect(strings.Contains(w.operation(op).Status.WaitingFor, "its node is gone") && strings.Contains(w.Model.Status.Message, "its node is gone"), "the cause")
+}
