@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -45,8 +46,12 @@ type Options struct {
 	Seed uint64
 	// Rounds is how often each is injected.
 	Rounds int
-	// Only names the faults to inject. Default: all that the runtime has.
+	// Only names the faults to inject, as NAME or RUNTIME/NAME. Default: all that the runtime has.
 	Only []string
+}
+
+func (o Options) wants(runtime, fault string) bool {
+	return len(o.Only) == 0 || slices.Contains(o.Only, fault) || slices.Contains(o.Only, runtime+"/"+fault)
 }
 
 // run is one run on one runtime.
@@ -76,15 +81,13 @@ func Run(t *testing.T, options Options) {
 		testkit.Unavailable(t, "faults are injected only in private namespaces, which need root on Linux")
 	}
 	t.Logf("seed %d", options.Seed)
-	t.Run("host", func(t *testing.T) { newHostRun(t).inject(t, options) })
-	t.Run("cluster", func(t *testing.T) { newClusterRun(t).inject(t, options) })
+	t.Run("host", func(t *testing.T) { newHostRun(t).inject(t, "host", options) })
+	t.Run("cluster", func(t *testing.T) { newClusterRun(t, options).inject(t, "cluster", options) })
 }
 
-func (r *run) inject(t *testing.T, options Options) {
+func (r *run) inject(t *testing.T, runtime string, options Options) {
 	r.random = rand.New(rand.NewPCG(options.Seed, 0))
-	faults := slices.DeleteFunc(append(r.faults(), r.platform.faults()...), func(f fault) bool {
-		return len(options.Only) > 0 && !slices.Contains(options.Only, f.name)
-	})
+	faults := slices.DeleteFunc(append(r.faults(), r.platform.faults()...), func(f fault) bool { return !options.wants(runtime, f.name) })
 	if len(faults) == 0 {
 		t.Skipf("this runtime has none of the faults %v", options.Only)
 	}
@@ -119,7 +122,7 @@ spec: {subjects: {users: [chaos]}, models: ["*"], limits: [{tokens: 1000000000, 
 		manifests += rig.Manifest(model, fmt.Sprintf("{engine: {type: sim, args: [--sim-step, 10ms]}, replicas: %d, nodes: %d}", replicas, nodes[model]))
 	}
 	r.Apply(t, manifests, "--wait")
-	r.Key = firstLine(r.Recua(t, "keys", "create", "chaos", "--user", "chaos"))
+	r.Key = strings.TrimSpace(r.Recua(t, "keys", "create", "chaos", "--user", "chaos"))
 	r.awaitWhole(t)
 }
 

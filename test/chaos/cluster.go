@@ -3,6 +3,7 @@ package chaos
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -22,10 +23,13 @@ import (
 // onCluster is the shipped chart on the test cluster, whose containers are processes in the test's own namespaces.
 type onCluster struct{ *run }
 
-func newClusterRun(t *testing.T) *run {
+func newClusterRun(t *testing.T, options Options) *run {
 	rig.OwnKubernetes(t)
 	c := onCluster{&run{Rig: rig.Cluster(t)}}
 	c.platform = c
+	if options.wants("cluster", "stop-valkey") {
+		c.installValkey(t)
+	}
 	return c.run
 }
 
@@ -43,6 +47,8 @@ func (c onCluster) faults() []fault {
 			})
 		}},
 		{"stop-api-server", 0, c.stopAPIServer},
+		{"stop-valkey", 0, c.stopValkey},
+		{"fill-disk", 0, c.fillClaim},
 	}
 }
 
@@ -81,6 +87,21 @@ func (c onCluster) stopAPIServer(t *testing.T) {
 	time.Sleep(outage)
 	rig.Check(t, restart())
 	testkit.Eventually(t, func() error { return c.write(t.Context()) })
+}
+
+// fillClaim has a real engine's weights go to a claim with no byte free. It must say so, and start once there is room.
+func (c onCluster) fillClaim(t *testing.T) {
+	volume := disk{rig.Kubernetes(t).VolumeDir(c.Namespace, "cramped-serve-0"), 4 << 20}
+	volume.mount(t)
+	defer volume.unmount()
+	free := volume.fill(t)
+	source := c.serveWeights(t, func(w http.ResponseWriter) http.ResponseWriter { return w })
+	c.Apply(t, rig.Manifest("cramped", fmt.Sprintf("{source: '%s', storage: {size: 4Mi}}", source)))
+	c.AwaitMessage(t, "cramped", "disk", "storage.size")
+	free()
+	c.AwaitPhase(t, "cramped", v1alpha1.ModelRunning)
+	c.AwaitStatus(t, "/v1", "cramped", http.StatusOK)
+	c.Recua(t, "delete", "cramped", "--yes")
 }
 
 func (c onCluster) launcher(t *testing.T, replica string, member v1alpha1.Member) int32 {

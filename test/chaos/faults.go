@@ -1,15 +1,11 @@
 package chaos
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -126,43 +122,6 @@ func pause(t *testing.T, pid int32) {
 	signal(t, pid, syscall.SIGCONT)
 }
 
-// cutDownload starts a real engine from a server that drops its first two transfers part of the way.
-func (r *run) cutDownload(t *testing.T) {
-	testkit.Tool(t, "llamacpp", "llama-server")
-	listener, err := net.Listen("tcp", r.HostIP(t)+":0")
-	rig.Check(t, err)
-	weights, keep := testkit.TinyGGUFBytes(), 1+r.random.IntN(100_000)
-	var cuts atomic.Int32
-	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set("ETag", `"tiny"`)
-		http.ServeContent(&cuttingWriter{w, keep, &cuts}, request, "tiny.gguf", time.Time{}, bytes.NewReader(weights))
-	})}
-	go func() { _ = server.Serve(listener) }()
-	defer func() { _ = server.Close() }()
-
-	r.Serve(t, "fetched", fmt.Sprintf("{source: 'http://%s/tiny.gguf', terminationPolicy: WipeOut}", listener.Addr()))
-	r.Chat(t, "fetched")
-	r.Recua(t, "delete", "fetched", "--yes")
-	if cuts.Load() < 2 {
-		t.Errorf("only %d transfers were cut", cuts.Load())
-	}
-}
-
-type cuttingWriter struct {
-	http.ResponseWriter
-	left int
-	cuts *atomic.Int32
-}
-
-func (w *cuttingWriter) Write(data []byte) (int, error) {
-	if len(data) > w.left && w.cuts.Add(1) <= 2 {
-		_, _ = w.ResponseWriter.Write(data[:w.left])
-		panic(http.ErrAbortHandler)
-	}
-	w.left = max(w.left-len(data), 0)
-	return w.ResponseWriter.Write(data)
-}
-
 // slowClients adds callers that send their headers or their body a byte at a time, or never read their stream.
 func (r *run) slowClients(t *testing.T) {
 	gateway, err := url.Parse(r.URL)
@@ -189,9 +148,4 @@ func (r *run) slowClients(t *testing.T) {
 		})
 	}
 	clients.Wait()
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }

@@ -2,11 +2,6 @@ package chaos
 
 import (
 	"context"
-	"errors"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -22,25 +17,18 @@ import (
 // onHost is recua up, with quotas in Valkey and its home on a small disk of its own.
 type onHost struct {
 	*run
-	valkeyArgs []string
-	valkey     *exec.Cmd
+	valkey *testkit.Valkey
+	home   disk
 }
 
 func newHostRun(t *testing.T) *run {
-	// The network is private, so any port is free.
-	h := &onHost{run: &run{}, valkeyArgs: []string{testkit.Tool(t, "valkey", "valkey-server"), "--bind", "127.0.0.1", "--port", "6380", "--save", ""}}
+	h := &onHost{run: &run{}, valkey: testkit.StartValkey(t, "127.0.0.1")}
 	h.platform = h
-	h.startValkey(t)
-	t.Cleanup(h.killValkey)
-
-	// Cleanups run last to first, so this one follows the rig's and precedes the removal of its folder.
-	t.TempDir()
-	t.Cleanup(func() { _ = exec.Command("umount", "--lazy", string(h.Up.Home)).Run() })
-	h.Rig = rig.NewHost(t, nil, "--auth", "required", "--valkey-url", "redis://127.0.0.1:6380", "--access-log=false")
-	rig.Check(t, os.MkdirAll(string(h.Up.Home), 0o700))
-	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=256m,mode=0700", "tmpfs", string(h.Up.Home)).CombinedOutput(); err != nil {
-		t.Fatalf("mounting a small disk: %v: %s", err, out)
-	}
+	// Cleanups run last to first, so this one follows the rig's and precedes the removal of the test's folders.
+	t.Cleanup(func() { h.home.unmount() })
+	h.Rig = rig.NewHost(t, nil, "--auth", "required", "--valkey-url", h.valkey.URL, "--access-log=false")
+	h.home = disk{string(h.Up.Home), 256 << 20}
+	h.home.mount(t)
 	h.Up.Start(t)
 	return h.run
 }
@@ -57,35 +45,18 @@ func (h *onHost) faults() []fault {
 			})
 		}},
 		{"stop-valkey", 0, func(t *testing.T) {
-			h.killValkey()
+			h.valkey.Kill()
 			time.Sleep(outage)
-			h.startValkey(t)
+			h.valkey.Start(t)
 		}},
 		{"fill-disk", broken, h.fillDisk},
 	}
 }
 
-func (h *onHost) startValkey(t *testing.T) {
-	h.valkey = exec.Command(h.valkeyArgs[0], h.valkeyArgs[1:]...)
-	rig.Check(t, h.valkey.Start())
-	testkit.Eventually(t, func() error {
-		conn, err := net.Dial("tcp", "127.0.0.1:6380")
-		if err == nil {
-			_ = conn.Close()
-		}
-		return err
-	})
-}
-
-func (h *onHost) killValkey() { _, _ = h.valkey.Process.Kill(), h.valkey.Wait() }
-
 // fillDisk leaves no byte free while an engine dies and objects are written.
 func (h *onHost) fillDisk(t *testing.T) {
 	v := h.victim(t, false)
-	filler := filepath.Join(string(h.Up.Home), "filler")
-	if err := os.WriteFile(filler, make([]byte, 256<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatalf("the disk did not fill: %v", err)
-	}
+	free := h.home.fill(t)
 	signal(t, v.engine, syscall.SIGKILL)
 	ctx, cancel := context.WithTimeout(t.Context(), 2*outage)
 	defer cancel()
@@ -94,7 +65,7 @@ func (h *onHost) fillDisk(t *testing.T) {
 		_ = h.write(ctx)
 		time.Sleep(50 * time.Millisecond)
 	}
-	rig.Check(t, os.Remove(filler))
+	free()
 	h.awaitRestart(t, v)
 }
 
