@@ -62,7 +62,7 @@ type line []byte
 
 func lineOf(l line, r *Request, traceID string) line {
 	l = append(r.Start.UTC().AppendFormat(append(l, `{"time":"`...), time.RFC3339Nano), `","level":"INFO","msg":"request"`...)
-	l = l.text("id", r.ID).text("method", r.Method).text("path", r.shortPath()).text("remote", r.Remote)
+	l = l.text("id", r.ID).text("method", short(r.Method)).text("path", short(r.Path)).text("remote", r.Remote)
 	l = l.number("status", int64(r.Status)).milliseconds("duration_ms", r.Duration)
 	l = l.text("namespace", r.Namespace).text("model", r.Model).text("served_name", r.ServedName).text("user", r.User).text("key", r.Key)
 	if r.Replica != "" {

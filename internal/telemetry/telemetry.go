@@ -136,8 +136,8 @@ type Request struct {
 	Estimated bool
 }
 
-// shortPath bounds the one field whose length the client chooses.
-func (r *Request) shortPath() string { return r.Path[:min(len(r.Path), 512)] }
+// short bounds a field whose length the client chooses.
+func short(text string) string { return text[:min(len(text), 512)] }
 
 // interToken is the mean time between the tokens of a stream.
 func (r *Request) interToken() (time.Duration, bool) {

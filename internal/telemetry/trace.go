@@ -164,7 +164,7 @@ func attributesOf(r *Request) []attribute.KeyValue {
 		attribute.Int("recua.retries", r.Retries),
 	}
 	for _, text := range [...][2]string{
-		{"http.request.method", r.Method}, {"url.path", r.shortPath()}, {"error.type", r.Error},
+		{"http.request.method", short(r.Method)}, {"url.path", short(r.Path)}, {"error.type", r.Error},
 		{"gen_ai.operation.name", r.Operation}, {"gen_ai.provider.name", r.Engine}, {"gen_ai.request.model", r.ServedName},
 		{"user.name", r.User}, {"recua.request_id", r.ID}, {"recua.namespace", r.Namespace}, {"recua.model", r.Model},
 		{"recua.replica", r.Replica}, {"recua.split", splitNames[r.Split]},
