@@ -9,6 +9,10 @@ auth: required
 # Where a bare model name is looked for, in order, after the namespace of the caller's key.
 namespaces: [default]
 
+# The origins of the web pages that may call the API; "*" is all.
+cors:
+  origins: [] # such as [https://app.example.com]
+
 # Accepts the ID tokens of this issuer as credentials.
 oidc:
   issuer: ""

@@ -65,6 +65,7 @@ func TestAccess(t *testing.T) {
 	ada := c.grant("default", "ada", v1alpha1.AccessPolicySpec{Models: only})
 	bob := c.grant("default", "bob", v1alpha1.AccessPolicySpec{Models: only, IsolateCache: "User"})
 	capped := c.grant("default", "capped", v1alpha1.AccessPolicySpec{Models: only, Limits: []v1alpha1.Limit{{Tokens: 60, Window: "999999h"}}})
+	once := c.grant("default", "once", v1alpha1.AccessPolicySpec{Models: only, Limits: []v1alpha1.Limit{{Requests: 1, Window: "999999h"}}})
 	tenant := c.grant("team", "tenant", v1alpha1.AccessPolicySpec{Models: []string{"*"}})
 	gate := c.gate(true)
 	open := func(m *v1alpha1.Model) { m.Status.Serving.Auth = v1alpha1.AuthNone }
@@ -141,7 +142,7 @@ func TestAccess(t *testing.T) {
 	})
 
 	t.Run("a follow-up reaches the replica that holds the response, through any gateway, for its caller alone", func(t *testing.T) {
-		const path, question = "/v1/responses", `{"model":"m","input":"hello"}`
+		const path = responsesPath
 		one, two := start(t, Options{Gate: gate}), start(t, Options{Gate: gate})
 		for _, name := range []string{"a", "b", "c"} {
 			address := one.sim("--served-model-name=m")
@@ -162,6 +163,25 @@ func TestAccess(t *testing.T) {
 			unsealed := with(question, `"previous_response_id":"`+id[:len(id)-sealLength]+`"`)
 			two.wantError(two.post(path, unsealed, ada...), http.StatusNotFound, "previous_response_not_found")
 		}
+	})
+
+	t.Run("a stored response needs its caller's credential and grant, and no quota", func(t *testing.T) {
+		h := start(t, Options{Gate: gate})
+		h.serve("m", answers)
+		h.serve("lent", answers, open)
+		path := responsesPath + "/" + h.post(responsesPath, question, once...).get("id")
+		h.wantError(h.post(responsesPath, question, once...), http.StatusTooManyRequests, "rate_limit_exceeded")
+		h.wantFrom(h.do(http.MethodGet, path, "", once...), "m")
+		h.wantError(h.do(http.MethodGet, path, "", bob...), http.StatusNotFound, "response_not_found")
+		h.wantError(h.do(http.MethodGet, path, ""), http.StatusUnauthorized, "missing_api_key")
+
+		const lent = `{"model":"lent"}`
+		adas, nobodys := h.post(responsesPath, lent, ada...).get("id"), h.post(responsesPath, lent).get("id")
+		h.wantFrom(h.do(http.MethodGet, responsesPath+"/"+nobodys, ""), "lent")
+		h.model("lent")
+		h.serve("still-open", answers, open)
+		h.wantError(h.do(http.MethodGet, responsesPath+"/"+adas, "", ada...), http.StatusForbidden, "model_access_denied")
+		h.wantError(h.do(http.MethodGet, responsesPath+"/"+nobodys, ""), http.StatusUnauthorized, "missing_api_key")
 	})
 
 	t.Run("without required keys a placeholder is as good as none", func(t *testing.T) {

@@ -140,11 +140,23 @@ func (c *call) admit() *failure {
 	c.admitted = true
 	m.active.Add(1)
 	m.total.Add(1)
+	c.setDeadline()
+	c.describePrompt()
+	return nil
+}
+
+func (c *call) setDeadline() {
 	if c.settings.timeout > 0 {
 		c.deadline = c.record.Start.Add(c.settings.timeout)
 	}
-	c.describePrompt()
-	return nil
+}
+
+// callerID is empty for all who have no credential.
+func (c *call) callerID() string {
+	if c.caller == nil {
+		return ""
+	}
+	return c.caller.ID
 }
 
 // fairName is who shares a queue fairly with others: the caller, or failing that the client's address.

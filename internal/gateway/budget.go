@@ -27,16 +27,31 @@ type budget struct {
 	used  atomic.Int64
 }
 
-// grow gives b room for size bytes in all, and says whether the budget allows that.
-func (m *budget) grow(b *buffer, size int) bool {
+// calm is the share of the budget within which memory is given with no way to take it back. Slow clients can
+// therefore tie up no more than this.
+func (m *budget) calm() int64 { return m.limit / 4 }
+
+// shortage describes the growth of a buffer to size, which the budget has just refused.
+func (m *budget) shortage(size int) shortage {
+	_, size = classOf(size)
+	return shortage{size: int64(size), missing: m.used.Load() + int64(size) - m.limit, spare: m.limit / 32}
+}
+
+// classOf returns the class of a buffer for size bytes, and its capacity.
+func classOf(size int) (class, capacity int) {
+	if class = max(bits.Len(uint(size-1)), smallestClass); class <= largestClass {
+		return class, 1 << class
+	}
+	return class, size
+}
+
+// grow gives b room for size bytes in all, unless all buffers together would then take more than ceiling.
+func (m *budget) grow(b *buffer, size int, ceiling int64) bool {
 	if size <= cap(b.data) {
 		return true
 	}
-	class := max(bits.Len(uint(size-1)), smallestClass)
-	if class <= largestClass {
-		size = 1 << class
-	}
-	if m.used.Add(int64(size)) > m.limit {
+	class, size := classOf(size)
+	if m.used.Add(int64(size)) > ceiling {
 		m.used.Add(-int64(size))
 		return false
 	}

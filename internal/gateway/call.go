@@ -57,6 +57,8 @@ type callState struct {
 	deadline time.Time
 
 	body, reply buffer
+	// upload is set for a body that has taken memory beyond the calm share.
+	upload *upload
 	// counted is how much of body is counted against the Model.
 	counted int64
 	asked
@@ -70,6 +72,8 @@ type callState struct {
 	rewrites   []rewrite
 	// sealed is true once the id of a response has a rewrite.
 	sealed bool
+	// stored is the id in the path of a request about a stored response.
+	stored responseID
 	usage  meter.Usage
 	// charged is true when an engine did work for the request.
 	charged bool
@@ -95,17 +99,26 @@ var unknownRoute = &route{operation: "other"}
 func (c *call) begin(g *Gateway, w http.ResponseWriter, r *http.Request, to *route) {
 	c.Gateway, c.w, c.r, c.route = g, w, r, cmp.Or(to, unknownRoute)
 	g.traffic.active.Add(1)
-	c.engineID = newRequestID()
-	id := c.engineID
-	if given := first(r.Header["X-Request-Id"]); usableID(given) {
-		id, c.engineID = given, given+"-"+c.engineID
-	}
+	id, engineID := requestIDs(r)
+	c.engineID = engineID
 	w.Header()["X-Request-Id"] = []string{id}
 	c.record = telemetry.Request{
 		ID: id, Method: r.Method, Path: r.URL.Path, Remote: r.RemoteAddr,
 		Operation: c.route.operation, Status: http.StatusOK, Start: time.Now(),
 	}
+	if c.route.stored { // For a caller without a credential, the id is all that it takes to read a response.
+		c.record.Path = c.route.path
+	}
 	c.trace = g.options.Telemetry.StartTrace(r.Header, c.record.Start)
+}
+
+// requestIDs returns the id that the client is told, and the one for engines.
+func requestIDs(r *http.Request) (id, engineID string) {
+	own := newRequestID()
+	if given := first(r.Header["X-Request-Id"]); usableID(given) {
+		return given, given + "-" + own
+	}
+	return own, own
 }
 
 func newRequestID() string {
@@ -138,6 +151,9 @@ func (c *call) serve(to address) *failure {
 	if c.route == listModels {
 		return c.list(to)
 	}
+	if c.route.stored {
+		return c.serveStored(to)
+	}
 	if f := c.read(); f != nil {
 		return f
 	}
@@ -151,16 +167,13 @@ func (c *call) serve(to address) *failure {
 }
 
 func (c *call) checkRoute() *failure {
-	method := http.MethodPost
-	if c.route == listModels {
-		method = http.MethodGet
-	}
 	switch {
 	case c.route == unknownRoute:
 		return fail(http.StatusNotFound, "unknown_url", "there is no route %s; a client's base URL ends in /v1, as in /v1/chat/completions", clip(c.r.URL.Path))
-	case c.r.Method != method:
-		f := fail(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s", c.route.path, method)
-		f.header = http.Header{"Allow": {method}}
+	case c.r.Method != cmp.Or(c.route.method, http.MethodPost):
+		methods := c.route.methods()
+		f := fail(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s", c.route.path, methods)
+		f.header = http.Header{"Allow": {methods}}
 		return f
 	case !closed(c.synced):
 		return c.awaitView()
@@ -170,12 +183,13 @@ func (c *call) checkRoute() *failure {
 
 // awaitView holds the requests that reach a gateway in the moments before it knows the Models.
 func (c *call) awaitView() *failure {
+	const patience = 10 * time.Second
 	select {
 	case <-c.synced:
 		return nil
 	case <-c.r.Context().Done():
 		return clientLeft()
-	case <-time.After(headerTimeout):
+	case <-time.After(patience):
 		return fail(http.StatusServiceUnavailable, "gateway_starting", "this gateway has not reached the API server yet").retryAfter(time.Second)
 	}
 }
@@ -196,6 +210,9 @@ func (c *call) report(f *failure) {
 
 // end gives back all that the call holds, however it went.
 func (c *call) end() {
+	if c.r.ProtoMajor > 1 { // The end of the answer is sent after the handler returns, and send has lifted the deadline.
+		c.armWrite()
+	}
 	c.endAttempt(nil)
 	c.releaseBody()
 	c.memory.release(&c.reply)

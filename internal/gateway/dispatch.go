@@ -126,8 +126,7 @@ func (c *call) attempt() *failure {
 	if !t.holds(c.adapter) {
 		return c.adapterMissing(t)
 	}
-	c.record.Replica, c.record.Engine = t.name, string(t.engine)
-	c.w.Header()["X-Recua-Replica"] = t.replicaHeader
+	c.noteReplica(t)
 	switch {
 	case t.role != v1alpha1.RoleDecode || !c.route.generates:
 	case t.split == engine.SplitVLLM:
@@ -136,6 +135,11 @@ func (c *call) attempt() *failure {
 		return c.splitAtOnce(t)
 	}
 	return c.forward(c.r.Context(), t, nil)
+}
+
+func (c *call) noteReplica(t *target) {
+	c.record.Replica, c.record.Engine = t.name, string(t.engine)
+	c.w.Header()["X-Recua-Replica"] = t.replicaHeader
 }
 
 // acquire takes a place in a pool. One that is free at once costs no timer.

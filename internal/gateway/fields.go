@@ -60,6 +60,8 @@ var (
 	includeUsage = []byte(`{"include_usage":true}`)
 )
 
+const maxModelName = 1024
+
 // asked is what a request asks for.
 type asked struct {
 	fields

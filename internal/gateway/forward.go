@@ -29,6 +29,8 @@ func (c *call) forward(ctx context.Context, t *target, edits []rawjson.Edit) (f 
 	name := "generate"
 	if c.record.PrefillReplica != "" {
 		name = "decode"
+	} else if c.route.stored {
+		name = "lookup"
 	}
 	leg := c.trace.StartLeg(name, t.name)
 	if leg != nil {
@@ -70,6 +72,9 @@ func (c *call) request(t *target, leg *telemetry.Leg, edits []rawjson.Edit) (ups
 	request := upstream.Request{Method: http.MethodPost, Path: c.route.path, Deadline: c.deadline}
 	if f := c.makeHeader(t, leg); f != nil {
 		return request, f
+	}
+	if c.route.stored {
+		return c.storedRequest(), nil
 	}
 	name := t.nameFor(c.adapter)
 	switch {

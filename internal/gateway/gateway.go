@@ -2,14 +2,13 @@
 package gateway
 
 import (
-	"cmp"
-	"context"
 	"crypto/tls"
 	"io"
 	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"recua.dev/recua/internal/access"
 	"recua.dev/recua/internal/secrets"
@@ -32,6 +31,8 @@ type Options struct {
 	EngineTLS func(namespace, model string) *tls.Config
 	// LocalOnly refuses a Host or Origin that is not this machine, which keeps web pages out of a gateway without keys.
 	LocalOnly bool
+	// Origins are those of the web pages that may call the API, even when LocalOnly is set.
+	Origins Origins
 	// Handlers serve a path and all below it, such as "/ui/". They check their own credentials.
 	Handlers map[string]http.Handler
 	// Telemetry defaults to metrics and history alone.
@@ -39,40 +40,20 @@ type Options struct {
 	Limits    Limits
 }
 
-// Limits bound what clients can make a gateway hold. Zero means the default.
-type Limits struct {
-	// Body is the size of one request. Default: 64 MiB.
-	Body int64
-	// Buffered is the memory for all bodies together, half of which one Model's requests may take.
-	// Default: 512 MiB, and at least four times Body.
-	Buffered int64
-	// Connections is the number of open connections of clients. Default: 16,384.
-	Connections int
-}
-
-func (l Limits) withDefaults() Limits {
-	l.Body = cmp.Or(l.Body, 64<<20)
-	l.Buffered = cmp.Or(l.Buffered, max(512<<20, 4*l.Body))
-	l.Connections = cmp.Or(l.Connections, 16384)
-	return l
-}
-
 // Gateway is an http.Handler for the inference API. It routes once Watch is running.
 type Gateway struct {
 	options Options
 	view    *view
 	memory  budget
+	uploads uploads
 	// responseKey signs the ids of the Responses API.
 	responseKey []byte
 
 	urgent chan struct{}
 	synced chan struct{}
 	// draining is closed by Drain.
-	draining  chan struct{}
-	drainOnce sync.Once
-	// stopping ends when Serve stops accepting.
-	stopping    context.Context
-	stop        context.CancelFunc
+	draining    chan struct{}
+	drainOnce   sync.Once
 	connections atomic.Int64
 	traffic     traffic
 }
@@ -94,7 +75,6 @@ func New(options Options) *Gateway {
 		synced:      make(chan struct{}),
 		draining:    make(chan struct{}),
 	}
-	g.stopping, g.stop = context.WithCancel(context.Background())
 	g.view = newView(&g.options)
 	options.Telemetry.Observe(g.state)
 	return g
@@ -108,21 +88,36 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if closed(g.draining) {
 		w.Header().Set("Connection", "close")
 	}
-	if g.options.LocalOnly {
-		if f := refuseForeign(r); f != nil {
-			g.serveCall(w, r, address{}, f)
-			return
-		}
-	}
-	to := parsePath(r.URL.Path)
+	to := parsePath(r.Method, r.URL.Path)
+	var handler http.Handler
 	// The namespaces "ui" and "v1" are legal, so a path of a Model that exists is never a handler's.
 	if to.route == nil || to.name != "" && g.view.model(to.namespace, to.name) == nil {
-		if handler := g.handlerFor(r.URL.Path); handler != nil {
-			g.serveOther(handler, w, r)
-			return
-		}
+		handler = g.handlerFor(r.URL.Path)
 	}
-	g.serveCall(w, r, to, nil)
+	ofAPI := handler == nil || strings.HasPrefix(r.URL.Path, "/v1/")
+	shared := ofAPI && g.options.Origins.share(w.Header(), r)
+	var refusal *failure
+	if g.options.LocalOnly {
+		refusal = refuseForeign(r, shared)
+	}
+	switch {
+	case refusal != nil:
+		g.serveCall(w, r, address{}, refusal)
+	case shared && isPreflight(r):
+		g.serveOther(http.HandlerFunc(servePreflight), w, r)
+	case handler != nil:
+		g.serveOther(handler, w, r)
+	default:
+		g.serveCall(w, r, to, nil)
+	}
+}
+
+// serveOther serves a request that is not for a Model. Its handler has as long to work as its client has to read.
+func (g *Gateway) serveOther(handler http.Handler, w http.ResponseWriter, r *http.Request) {
+	id, _ := requestIDs(r)
+	w.Header().Set("X-Request-Id", id)
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * g.options.Limits.times.stall)) // Not every writer has deadlines.
+	handler.ServeHTTP(w, r)
 }
 
 const dashboardPath = "/ui/"

@@ -85,7 +85,7 @@ func (h *harness) awaitIdle() {
 	testkit.Eventually(h.t, func() error {
 		held := h.traffic.active.Load() + h.memory.used.Load()
 		for m := range h.view.all {
-			held += m.active.Load() + m.buffered.Load() + int64(m.main.Load().Running+m.load().Prefilling)
+			held += m.active.Load() + m.buffered.Load() + m.lookups.Load() + int64(m.main.Load().Running+m.load().Prefilling)
 		}
 		if held != 0 {
 			return fmt.Errorf("still held: %+v", h.state())
@@ -295,7 +295,10 @@ func (h *harness) open(ctx context.Context, method, path, body string, headers .
 
 // do may be called from any goroutine.
 func (h *harness) do(method, path, body string, headers ...string) reply {
-	response, err := h.open(context.Background(), method, path, body, headers...)
+	return replyOf(h.open(context.Background(), method, path, body, headers...))
+}
+
+func replyOf(response *http.Response, err error) reply {
 	if err != nil {
 		return reply{body: err.Error()}
 	}

@@ -21,6 +21,8 @@ const engineIdleTimeout = 4 * time.Second
 // model is one Model at this gateway. Requests to different Models share nothing that has a lock.
 type model struct {
 	nameKey
+	// mark stands for the Model in the ids of its responses.
+	mark     string
 	options  *Options
 	settings atomic.Pointer[settings]
 	// main has the replicas that answer, which in a split Model are those that decode.
@@ -33,6 +35,8 @@ type model struct {
 	total  atomic.Uint64
 	// buffered counts the bytes of the bodies of those requests.
 	buffered atomic.Int64
+	// lookups counts the requests about stored responses.
+	lookups atomic.Int64
 
 	mu sync.Mutex
 	// targets are the ready replicas, and routed those of them and of the external servers that are in main.
@@ -45,7 +49,7 @@ type model struct {
 
 func newModel(key nameKey, options *Options) *model {
 	m := &model{
-		nameKey: key, options: options,
+		nameKey: key, mark: markOf(key.namespace + "/" + key.name), options: options,
 		main: routing.NewPool(v1alpha1.RoleServe, nil), prefill: routing.NewPool(v1alpha1.RolePrefill, nil),
 		targets: map[string]*target{}, routed: map[string]*target{}, draining: map[string]*upstream.Pool{}, prefills: map[string]int{},
 	}

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"cmp"
+	"net/http"
 	"strings"
 
 	"recua.dev/recua/internal/gateway/meter"
@@ -10,6 +12,8 @@ import (
 // spelling of a URL reaches its other routes.
 type route struct {
 	path string
+	// method is POST when it is empty.
+	method string
 	// operation is the route's name in metrics and traces.
 	operation string
 	dialect   meter.Dialect
@@ -19,9 +23,35 @@ type route struct {
 	form bool
 	// free says that the engine runs no model for it.
 	free bool
+	// stored says that it is about a stored response, whose id takes the place of idPart in the path.
+	stored bool
 }
 
-var listModels = &route{path: "/v1/models", operation: "list_models"}
+// methods lists the methods of all routes with this path.
+func (r *route) methods() string {
+	if r == getResponse || r == deleteResponse {
+		return getResponse.method + ", " + deleteResponse.method
+	}
+	return cmp.Or(r.method, http.MethodPost)
+}
+
+var listModels = &route{path: "/v1/models", method: http.MethodGet, operation: "list_models"}
+
+const (
+	storedPrefix = "/v1/responses/"
+	idPart       = "{id}"
+)
+
+var (
+	getResponse    = storedRoute(http.MethodGet, "", "get_response")
+	deleteResponse = storedRoute(http.MethodDelete, "", "delete_response")
+	cancelResponse = storedRoute(http.MethodPost, "/cancel", "cancel_response")
+	listInputItems = storedRoute(http.MethodGet, "/input_items", "list_input_items")
+)
+
+func storedRoute(method, suffix, operation string) *route {
+	return &route{path: storedPrefix + idPart + suffix, method: method, operation: operation, dialect: meter.Responses, free: true, stored: true}
+}
 
 var routes = []*route{
 	{path: "/v1/chat/completions", operation: "chat", generates: true},
@@ -42,12 +72,12 @@ type address struct {
 	route *route
 	// namespace goes with name, which is the Model's own, or with served. All are empty when the body names the model.
 	namespace, name, served string
-	// id is the one model that a listing is asked for.
+	// id is the one model that a listing is asked for, or a stored response.
 	id string
 }
 
 // parsePath reads the route from the end of a path and the Model from the rest, since a served name may hold anything.
-func parsePath(path string) address {
+func parsePath(method, path string) address {
 	for _, r := range routes {
 		if prefix, ok := strings.CutSuffix(path, r.path); ok {
 			if to, ok := parsePrefix(prefix); ok {
@@ -55,6 +85,9 @@ func parsePath(path string) address {
 				return to
 			}
 		}
+	}
+	if to, ok := parseStored(method, path); ok {
+		return to
 	}
 	if prefix, id, ok := strings.Cut(path, listModels.path+"/"); ok {
 		if to, ok := parsePrefix(prefix); ok {
@@ -65,14 +98,40 @@ func parsePath(path string) address {
 	return address{}
 }
 
+func parseStored(method, path string) (address, bool) {
+	at := strings.LastIndex(path, storedPrefix)
+	if at < 0 {
+		return address{}, false
+	}
+	to, ok := parsePrefix(path[:at])
+	id, action, hasAction := strings.Cut(path[at+len(storedPrefix):], "/")
+	switch to.id = id; {
+	case action == "cancel":
+		to.route = cancelResponse
+	case action == "input_items":
+		to.route = listInputItems
+	case hasAction:
+		return address{}, false
+	case method == http.MethodDelete:
+		to.route = deleteResponse
+	default:
+		to.route = getResponse
+	}
+	return to, ok && id != ""
+}
+
 func parsePrefix(prefix string) (address, bool) {
 	if prefix == "" {
 		return address{}, true
 	}
-	if namespace, served, ok := parseFullName(prefix[1:]); ok {
+	prefix, rooted := strings.CutPrefix(prefix, "/")
+	if !rooted {
+		return address{}, false
+	}
+	if namespace, served, ok := parseFullName(prefix); ok {
 		return address{namespace: namespace, served: served}, true
 	}
-	namespace, name, _ := strings.Cut(prefix[1:], "/")
+	namespace, name, _ := strings.Cut(prefix, "/")
 	return address{namespace: namespace, name: name}, namespace != "" && name != "" && !strings.Contains(name, "/")
 }
 

@@ -1,11 +1,8 @@
 package gateway
 
 import (
-	"bytes"
 	"errors"
 	"io"
-	"mime"
-	"mime/multipart"
 	"net/http"
 	"os"
 	"strings"
@@ -25,7 +22,11 @@ func (c *call) read() *failure {
 	if encoding := first(c.r.Header["Content-Encoding"]); encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return fail(http.StatusUnsupportedMediaType, "unsupported_encoding", "the body is encoded as %q; send it uncompressed", clip(encoding))
 	}
-	if f := c.readBody(); f != nil {
+	f := c.readBody()
+	if c.upload != nil && c.uploads.remove(c.upload, c.releaseBody) {
+		return overloaded("the gateway is short of memory for request bodies, and dropped this one before it was whole; send it again")
+	}
+	if f != nil {
 		return f
 	}
 	if c.route.form {
@@ -44,8 +45,12 @@ func (c *call) readBody() *failure {
 		size, growth = limit+1, 2
 	}
 	for b := &c.body; int64(len(b.data)) < size; {
-		if len(b.data) == cap(b.data) && !c.memory.grow(b, int(min(int64(max(growth*len(b.data), firstBuffer)), size))) {
-			return fail(http.StatusServiceUnavailable, "gateway_overloaded", "the gateway holds too many request bodies; try again later").retryAfter(time.Second)
+		if len(b.data) == cap(b.data) && !c.growBody(int(min(int64(max(growth*len(b.data), firstBuffer)), size))) {
+			return overloaded("the gateway holds too many request bodies; try again later")
+		}
+		if c.upload != nil {
+			c.upload.held.Store(int64(cap(b.data)))
+			c.upload.received.Store(int64(len(b.data)))
 		}
 		n, err := c.r.Body.Read(b.data[len(b.data):cap(b.data)])
 		b.data = b.data[:len(b.data)+n]
@@ -55,7 +60,7 @@ func (c *call) readBody() *failure {
 		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):
-			return fail(http.StatusRequestTimeout, "request_timeout", "the request was not sent within %v", requestTimeout)
+			return fail(http.StatusRequestTimeout, "request_timeout", "the request was not sent within %v", c.options.Limits.times.request)
 		case err != nil:
 			return invalid("incomplete_body", "the body could not be read: %v", err)
 		}
@@ -63,93 +68,32 @@ func (c *call) readBody() *failure {
 	return nil
 }
 
-func (c *call) tooLarge() *failure {
-	return fail(http.StatusRequestEntityTooLarge, "request_too_large", "the body is larger than the limit of %s", humanize.IBytes(uint64(c.options.Limits.Body)))
-}
-
-// form is a multipart body.
-type form struct{ contentType, boundary string }
-
-// audioBytesPerToken is about what compressed speech costs. It is charged when an engine gives no count.
-const audioBytesPerToken = 1000
-
-const maxModelName = 1024
-
-func (c *call) parseForm() *failure {
-	contentType := first(c.r.Header["Content-Type"])
-	media, parameters, err := mime.ParseMediaType(contentType)
-	if err != nil || media != "multipart/form-data" || parameters["boundary"] == "" {
-		return invalid("invalid_form", "%s takes multipart/form-data with a boundary", c.route.path)
+// growBody makes the body an upload that can be dropped before it gives it memory beyond the calm share.
+func (c *call) growBody(size int) bool {
+	if c.memory.grow(&c.body, size, c.memory.calm()) {
+		return true
 	}
-	c.form = &form{contentType, parameters["boundary"]}
-	names := 0
-	err = c.form.each(c.body.data, func(part *multipart.Part) error {
-		if !namesModel(part) {
-			return nil
-		}
-		names++
-		name, err := io.ReadAll(io.LimitReader(part, maxModelName))
-		c.modelName = string(name)
-		return err
-	})
-	switch {
-	case err != nil:
-		return invalid("invalid_form", "the multipart body is malformed: %v", err)
-	case names > 1:
-		return invalid("duplicate_field", `the form has the field "model" more than once; send it once`)
+	if c.upload == nil {
+		control := http.NewResponseController(c.w)
+		c.upload = c.uploads.add(c.callerID(), c.record.Start, func() { _ = control.SetReadDeadline(time.Unix(1, 0)) })
 	}
-	c.estimate.Input = int64(len(c.body.data)/audioBytesPerToken + 1)
-	return nil
-}
-
-func namesModel(part *multipart.Part) bool { return strings.EqualFold(part.FormName(), "model") }
-
-// each visits the parts. It refuses one whose name another parser could read differently.
-func (f *form) each(body []byte, visit func(*multipart.Part) error) error {
-	reader := multipart.NewReader(bytes.NewReader(body), f.boundary)
-	for {
-		part, err := reader.NextRawPart()
-		if err == io.EOF { // A wrapped EOF means that the body was cut short.
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if disposition := part.Header["Content-Disposition"]; len(disposition) != 1 || part.FormName() == "" || hasEncodedName(disposition[0]) {
-			return errors.New("each part needs one Content-Disposition with a plain name")
-		}
-		if err := visit(part); err != nil {
-			return err
-		}
-	}
-}
-
-func hasEncodedName(disposition string) bool {
-	for parameter := range strings.SplitSeq(strings.ToLower(disposition), ";") {
-		if strings.HasPrefix(strings.TrimSpace(parameter), "name*") {
+	// Others may take the room that is made.
+	const attempts = 3
+	for range attempts {
+		if c.memory.grow(&c.body, size, c.memory.limit) {
 			return true
 		}
+		if !c.uploads.makeRoom(c.upload, c.memory.shortage(size)) {
+			break
+		}
 	}
-	return false
+	return c.memory.grow(&c.body, size, c.memory.limit)
 }
 
-// renamed writes the form anew with another model, and nothing before its first part or after its last.
-func (f *form) renamed(body []byte, model string) ([]byte, error) {
-	out := bytes.NewBuffer(make([]byte, 0, len(body)+len(model)+256))
-	writer := multipart.NewWriter(out)
-	if err := errors.Join(writer.SetBoundary(f.boundary), writer.WriteField("model", model)); err != nil {
-		return nil, err
-	}
-	err := f.each(body, func(part *multipart.Part) error {
-		if namesModel(part) {
-			return nil
-		}
-		copied, err := writer.CreatePart(part.Header)
-		if err == nil {
-			_, err = io.Copy(copied, part)
-		}
-		return err
-	})
-	err = errors.Join(err, writer.Close())
-	return out.Bytes(), err
+func overloaded(message string) *failure {
+	return fail(http.StatusServiceUnavailable, "gateway_overloaded", "%s", message).retryAfter(time.Second)
+}
+
+func (c *call) tooLarge() *failure {
+	return fail(http.StatusRequestEntityTooLarge, "request_too_large", "the body is larger than the limit of %s", humanize.IBytes(uint64(c.options.Limits.Body)))
 }

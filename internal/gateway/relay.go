@@ -13,8 +13,13 @@ import (
 	"recua.dev/recua/internal/gateway/upstream"
 )
 
-// maxGathered is how much of an unstreamed answer is held back, and so can be retried if its engine dies.
-const maxGathered = 4 << 20
+const (
+	// maxGathered is how much of an unstreamed answer is held back, and so can be retried if its engine dies.
+	maxGathered = 4 << 20
+	// smallReply is what a socket takes without waiting for its reader. More is gathered only while memory is plentiful,
+	// since a client that does not read would keep it.
+	smallReply = 64 << 10
+)
 
 // Values of headers, shared so that setting them allocates nothing.
 var (
@@ -83,7 +88,7 @@ func (c *call) relayStream(ctx context.Context, t *target, response *upstream.Re
 }
 
 func (c *call) sendEvents(t *target, status int, events []byte, flush bool) *failure {
-	if c.firstToken.IsZero() && c.streamMeter.Deltas() > 0 {
+	if c.firstToken.IsZero() && c.streamMeter.Deltas() > 0 && c.admitted {
 		c.firstToken = time.Now()
 		c.record.FirstToken = c.firstToken.Sub(c.record.Start)
 		c.lease.FirstToken()
@@ -95,7 +100,7 @@ func (c *call) sendEvents(t *target, status int, events []byte, flush bool) *fai
 		c.start(status)
 	}
 	if c.route.dialect == meter.Responses && !c.sealed {
-		c.sealResponse(t, idInEvents(events))
+		c.sealResponse(t, responseInEvents(events))
 	}
 	return c.send(c.rewrite(events), flush)
 }
@@ -115,7 +120,7 @@ func (c *call) relayBody(ctx context.Context, t *target, response *upstream.Resp
 		}
 	}()
 	if c.route.dialect == meter.Responses {
-		c.sealResponse(t, idInBody(head))
+		c.sealResponse(t, head)
 	}
 	head = c.rewrite(head)
 	c.describeBody(isJSON, whole && next == nil, len(head))
@@ -143,8 +148,15 @@ func (c *call) gather(response *upstream.Response) (head, next []byte, err error
 	reply := &c.reply
 	reply.data = reply.data[:0]
 	for {
-		size := len(reply.data) + len(next)
-		if size > maxGathered || !c.memory.grow(reply, size) {
+		size, ceiling := len(reply.data)+len(next), c.memory.limit
+		if size > smallReply {
+			ceiling = c.memory.calm()
+		}
+		switch {
+		case size <= maxGathered && c.memory.grow(reply, size, ceiling):
+		case len(reply.data) == 0: // The start has the names that must be rewritten.
+			return next, nil, err
+		default:
 			return reply.data, next, err
 		}
 		if reply.data = append(reply.data, next...); err != nil {
@@ -165,7 +177,7 @@ func (c *call) describeBody(isJSON, sized bool, size int) {
 	}
 }
 
-// send writes to the client, who must take it within stallTimeout.
+// send writes to the client, who must take it within the stall limit.
 func (c *call) send(data []byte, flush bool) *failure {
 	if len(data) == 0 {
 		return nil
@@ -188,5 +200,5 @@ func (c *call) send(data []byte, flush bool) *failure {
 }
 
 func (c *call) armWrite() {
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(stallTimeout)) // Not every writer has deadlines.
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(c.options.Limits.times.stall)) // Not every writer has deadlines.
 }

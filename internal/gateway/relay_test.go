@@ -247,3 +247,26 @@ func TestEveryRouteWorksAgainstTheSimulator(t *testing.T) {
 	h.wantFrom(h.post("/v1/rerank", `{"model":"m","query":"a","documents":["b"]}`), "a")
 	equal(t, h.total("m").Output, 8*16)
 }
+
+func TestEveryRouteReachesTheEnginesOwnUnderEachFormOfPath(t *testing.T) {
+	const form = "--b\r\nContent-Disposition: form-data; name=model\r\n\r\nm\r\n--b--\r\n"
+	h := start(t, Options{})
+	e := h.serve("m", answers)
+	for _, route := range routes {
+		if route == listModels {
+			continue
+		}
+		body, contentType := chat("m"), "application/json"
+		if route.form {
+			body, contentType = form, "multipart/form-data; boundary=b"
+		}
+		before := h.total("m").Input
+		for _, prefix := range []string{"", "/default/m", "/publishers/default/models/m"} {
+			h.wantFrom(h.post(prefix+route.path+"?dropped", body, "Content-Type", contentType), "m")
+			equal(t, e.last().path, route.path)
+		}
+		if charged := h.total("m").Input > before; charged == route.free {
+			t.Errorf("%s: charged is %v", route.path, charged)
+		}
+	}
+}

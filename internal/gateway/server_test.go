@@ -3,12 +3,12 @@ package gateway
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
-	"net"
+	"io"
+	"mime/multipart"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -23,7 +23,6 @@ func TestBadRequestsGetOpenAIErrorsAndReachNoEngine(t *testing.T) {
 		``:                                      "invalid_json",
 		`{"model":"m"`:                          "invalid_json",
 		`{"model":"m"}{"model":"x"}`:            "invalid_json",
-		`{"a":` + strings.Repeat("[", 200):      "invalid_json",
 		`{"messages":[{"model":"m"}]}`:          "missing_model",
 		`{"model":["m"]}`:                       "invalid_field",
 		`{"model":"m","model":"m"}`:             "duplicate_field",
@@ -44,22 +43,8 @@ func TestBadRequestsGetOpenAIErrorsAndReachNoEngine(t *testing.T) {
 	h.wantError(h.do(http.MethodGet, chatPath, ""), http.StatusMethodNotAllowed, "method_not_allowed")
 	h.wantError(h.post(chatPath, chat("m"), "Content-Encoding", "gzip"), http.StatusUnsupportedMediaType, "unsupported_encoding")
 	h.wantError(h.post(chatPath, chat(strings.Repeat("m", 5000))), http.StatusRequestEntityTooLarge, "request_too_large")
-	equal(t, h.post(chatPath, chat("m"), "X-Large", strings.Repeat("x", 2*maxHeaderBytes)).status != http.StatusOK, true)
 	equal(t, e.count(), 0)
 	h.wantFrom(h.post(chatPath, "\ufeff"+chat("m")), "m")
-}
-
-func TestABodyOfUnknownLengthHasTheSameLimit(t *testing.T) {
-	const limit = 100_000
-	h := start(t, Options{Limits: Limits{Body: limit}})
-	h.serve("m", answers)
-	for size, want := range map[int]int{limit: http.StatusOK, limit + 1: http.StatusRequestEntityTooLarge} {
-		body := chat("m") + strings.Repeat(" ", size-len(chat("m")))
-		response, err := h.client.Post(h.url+chatPath, "application/json", iotest.HalfReader(strings.NewReader(body)))
-		check(t, err)
-		h.rest(response)
-		equal(t, response.StatusCode, want)
-	}
 }
 
 func TestOnlyInferencePathsReachAnEngine(t *testing.T) {
@@ -78,62 +63,17 @@ func TestOnlyInferencePathsReachAnEngine(t *testing.T) {
 	equal(t, e.count(), 0)
 }
 
-func TestALocalGatewayRefusesForeignHostsAndOrigins(t *testing.T) {
-	h := start(t, Options{LocalOnly: true, Handlers: map[string]http.Handler{"/ui/": http.HandlerFunc(serveOK)}})
-	h.serve("m", answers)
-	for _, host := range []string{"localhost", "LOCALHOST:80", "[::1]:8080", "app.localhost", "127.0.0.2"} {
-		h.wantFrom(h.post(chatPath, chat("m"), "Host", host, "Origin", "http://"+host), "m")
-	}
-	for _, host := range []string{"example.com", "localhost.example.com", "127.0.0.1.example.com"} {
-		h.wantError(h.post(chatPath, chat("m"), "Host", host), http.StatusForbidden, "foreign_host")
-		h.wantError(h.do(http.MethodGet, "/ui/", "", "Origin", "https://"+host), http.StatusForbidden, "foreign_origin")
-	}
-	h.wantError(h.post(chatPath, chat("m"), "Origin", "null"), http.StatusForbidden, "foreign_origin")
-}
-
-// stall opens a connection and sends a request's head and the start of its body.
-func (h *harness) stall(length int) net.Conn {
-	conn, err := net.Dial("tcp", strings.TrimPrefix(h.url, "http://"))
-	check(h.t, err)
-	_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n{", chatPath, length)
-	check(h.t, err)
-	return conn
-}
-
-func TestMemoryIsGivenOnlyForBytesThatArriveAndOnlyUpToTheLimit(t *testing.T) {
-	h := start(t, Options{Limits: Limits{Buffered: firstBuffer}})
-	h.serve("m", answers)
-	slow := h.stall(60 << 20)
-	h.await("the slow body", func() bool { return h.memory.used.Load() == firstBuffer })
-	h.wantError(h.post(chatPath, chat("m")), http.StatusServiceUnavailable, "gateway_overloaded")
-	check(t, slow.Close())
-	h.awaitIdle()
-	h.wantFrom(h.post(chatPath, chat("m")), "m")
-}
-
-func TestConnectionsAboveTheLimitAreClosed(t *testing.T) {
-	h := start(t, Options{Limits: Limits{Connections: 1}})
-	first := h.stall(10)
-	h.await("the first connection", func() bool { return h.traffic.active.Load() == 1 })
-	equal(t, h.do(http.MethodGet, "/healthz", "").status, 0)
-	check(t, first.Close())
-	h.await("room", func() bool { return h.do(http.MethodGet, "/healthz", "").status == http.StatusOK })
-}
-
-func TestShutdownCutsNoStreamServesItsConnectionOnceMoreAndEndsFeeds(t *testing.T) {
-	h := start(t, Options{Handlers: map[string]http.Handler{"/ui/": streamsUntil(nil)}})
+func TestShutdownCutsNoStreamAndServesItsConnectionOnceMore(t *testing.T) {
+	h := start(t, Options{})
 	release := make(chan struct{})
 	h.serve("m", streamsUntil(release))
-	feed, err := h.open(t.Context(), http.MethodGet, "/ui/feed", "")
-	check(t, err)
 	stream := h.firstToken(t.Context(), "m")
 	equal(t, h.do(http.MethodGet, "/readyz", "").status, http.StatusOK)
 	h.Drain()
 	equal(t, h.do(http.MethodGet, "/readyz", "").status, http.StatusServiceUnavailable)
 
-	h.shutDown()
-	equal(t, h.rest(feed), testDelta)
 	h.traffic.active.Add(1) // The test may be slower than lingerTime.
+	h.shutDown()
 	equal(t, closed(h.served), false)
 	close(release)
 	equal(t, h.rest(stream), testDone)
@@ -142,6 +82,71 @@ func TestShutdownCutsNoStreamServesItsConnectionOnceMoreAndEndsFeeds(t *testing.
 	equal(t, next.Close, true)
 	h.traffic.active.Add(-1)
 	<-h.served
+}
+
+// FuzzForm checks that a form which is accepted is sent on with one model, the checked one, and all its other parts.
+func FuzzForm(f *testing.F) {
+	part := func(disposition, value string) string {
+		return "--b\r\nContent-Disposition: form-data; " + disposition + "\r\n\r\n" + value + "\r\n"
+	}
+	model, file := part(`name="model"`, "m"), part(`name="file"; filename="a.wav"`, "--sound")
+	for _, parts := range []string{model + file, "preamble\r\n" + file, model + part("name=MODEL", "x"), part("name*=utf-8''model", "x")} {
+		f.Add(parts + "--b--\r\n")
+	}
+	f.Fuzz(func(t *testing.T, body string) {
+		c := &call{callState: callState{
+			route: &route{form: true}, body: buffer{data: []byte(body)},
+			r: &http.Request{Header: http.Header{"Content-Type": {"multipart/form-data; boundary=b"}}},
+		}}
+		if c.parseForm() != nil {
+			return
+		}
+		sent, err := c.form.renamed(c.body.data, "checked")
+		if err != nil {
+			t.Fatalf("%q was accepted and cannot be sent on: %v", body, err)
+		}
+		read := func(data []byte) (models, others []string) {
+			check(t, c.form.each(data, func(part *multipart.Part) error {
+				value, err := io.ReadAll(part)
+				if namesModel(part) {
+					models = append(models, string(value))
+				} else {
+					others = append(others, part.FormName(), string(value))
+				}
+				return err
+			}))
+			return models, others
+		}
+		_, want := read(c.body.data)
+		if models, others := read(sent); !slices.Equal(models, []string{"checked"}) || !slices.Equal(others, want) {
+			t.Fatalf("%q was sent on as %q", body, sent)
+		}
+	})
+}
+
+// FuzzPath checks that an address says all that its path did, so that no part of a path is passed over.
+func FuzzPath(f *testing.F) {
+	for _, seed := range []string{chatPath, "/a/b/v1/models/c/d", "/publishers/a/models/b/c/v1/responses/d/cancel", "/v1/responses/x", "//v1/score", "xa/b/v1/score"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, path string) {
+		to := parsePath(http.MethodGet, path)
+		if to.route == nil {
+			return
+		}
+		again := strings.Replace(to.route.path, idPart, to.id, 1)
+		if to.route == listModels && (to.id != "" || strings.HasSuffix(path, "/")) {
+			again += "/" + to.id
+		}
+		if to.name != "" {
+			again = "/" + to.namespace + "/" + to.name + again
+		} else if to.served != "" {
+			again = "/" + fullName(to.namespace, to.served) + again
+		}
+		if again != path {
+			t.Fatalf("%q was read as %q", path, again)
+		}
+	})
 }
 
 // FuzzRequest checks that whatever is accepted names the same model to a lenient parser as it did to the gateway.

@@ -14,7 +14,8 @@ import (
 
 const everything = `oidc.issuer=https://id.example.com,oidc.audience=recua,oidc.userClaim=email,valkey.install=true,valkey.storage.size=1Gi,` +
 	`permissions.external={team},gateway.tlsSecret=tls,gateway.nodeSelector.pool=edge,gateway.args={--max-body=1Mi},imagePullSecrets[0].name=pull,` +
-	`ingress.enabled=true,ingress.host=ai.example.com,ingress.tlsSecret=tls,tracing.endpoint=http://otel:4318,serviceMonitor.enabled=true,namespaces={a,b}`
+	`ingress.enabled=true,ingress.host=ai.example.com,ingress.tlsSecret=tls,tracing.endpoint=http://otel:4318,serviceMonitor.enabled=true,namespaces={a,b},` +
+	`cors.origins={https://app.example.com,*}`
 
 func render(t *testing.T, assignments ...string) (string, error) {
 	t.Helper()
@@ -59,6 +60,7 @@ func TestValuesReachTheirObjects(t *testing.T) {
 	for _, want := range []string{
 		"--oidc-user-claim=email", "--valkey-url=redis://recua-valkey.", "--namespaces=a,b", "--max-body=1Mi", "--tls-dir=", `{"pool":"edge"}`,
 		"gatewayURL: https://ai.example.com", "kind: ServiceMonitor", "volumeClaimTemplates", "OTEL_EXPORTER_OTLP_ENDPOINT", "name: models.recua.dev",
+		"--cors-origins=https://app.example.com,*",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%q is missing", want)

@@ -47,6 +47,10 @@ type frontOptions struct {
 }
 
 func newFront(ctx context.Context, o frontOptions) (_ *front, err error) {
+	limits := gateway.Limits{Body: int64(o.MaxBody), Buffered: int64(o.MaxBuffered), Connections: o.MaxConnections}
+	if err := limits.Check(); err != nil {
+		return nil, err
+	}
 	f := &front{peer: http.NewServeMux(), peerToken: o.root.PeerToken()}
 	if !o.AccessLog {
 		o.accessLog = nil
@@ -69,7 +73,7 @@ func newFront(ctx context.Context, o frontOptions) (_ *front, err error) {
 
 	g := o.gateway
 	g.Root, g.Gate, g.Namespaces, g.Telemetry = o.root, f.access, o.Namespaces, f.telemetry
-	g.Limits = gateway.Limits{Body: int64(o.MaxBody), Buffered: int64(o.MaxBuffered), Connections: o.MaxConnections}
+	g.Limits, g.Origins = limits, o.CORSOrigins
 	g.Handlers = map[string]http.Handler{"/ui/": dashboard.New(d)}
 	accessRoutes := f.access.Handler()
 	for _, path := range access.Paths {

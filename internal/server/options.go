@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"recua.dev/recua/internal/access"
+	"recua.dev/recua/internal/gateway"
 )
 
 // Auth says whether callers need a credential. Empty leaves it to where the gateway listens.
@@ -57,6 +58,7 @@ func (*Size) Type() string { return "size" }
 type GatewayOptions struct {
 	Auth           Auth
 	Namespaces     []string
+	CORSOrigins    gateway.Origins
 	OIDC           access.OIDC
 	ValkeyURL      string
 	ValkeyOutage   string
@@ -74,6 +76,7 @@ const envValkeyPassword = "RECUA_VALKEY_PASSWORD"
 func (o *GatewayOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.Var(&o.Auth, "auth", "whether callers need a key (default none on loopback, required elsewhere)")
 	flags.StringSliceVar(&o.Namespaces, "namespaces", []string{"default"}, "where a bare model name is looked up, after the key's own namespace")
+	flags.Var(&o.CORSOrigins, "cors-origins", "let web pages of these origins call the API, such as https://app.example.com; * is all")
 	flags.StringVar(&o.OIDC.Issuer, "oidc-issuer", "", "accept tokens from this OIDC issuer")
 	flags.StringVar(&o.OIDC.Audience, "oidc-audience", "", "the audience that OIDC tokens must have")
 	flags.StringVar(&o.OIDC.UserClaim, "oidc-user-claim", "sub", "the claim that names the user")
@@ -82,7 +85,7 @@ func (o *GatewayOptions) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ValkeyOutage, "valkey-outage", string(access.OutageLocal), "while Valkey is down: local (each gateway counts alone), allow (no limits) or deny (503)")
 	flags.DurationVar(&o.StaleAfter, "stale-after", 15*time.Minute, "how long known credentials work while the API server cannot be reached")
 	flags.Var(&o.MaxBody, "max-body", "the largest request body (default 64Mi)")
-	flags.Var(&o.MaxBuffered, "max-buffered", "the most bytes of request bodies held at once (default 512Mi)")
+	flags.Var(&o.MaxBuffered, "max-buffered", "the most bytes of request bodies held at once (default 512Mi, or 4 times --max-body if that is more)")
 	flags.IntVar(&o.MaxConnections, "max-connections", 0, "the most client connections (default 16384)")
 	flags.BoolVar(&o.AccessLog, "access-log", true, "write one line of JSON for each request to standard output")
 }

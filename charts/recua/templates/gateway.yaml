@@ -37,6 +37,9 @@ spec:
             - gateway
             - --auth={{ .Values.auth }}
             - {{ print "--namespaces=" (join "," .Values.namespaces) | quote }}
+            {{- with .Values.cors.origins }}
+            - {{ print "--cors-origins=" (join "," .) | quote }}
+            {{- end }}
             - --shutdown-delay={{ $gateway.shutdownDelay }}
             - --valkey-outage={{ .Values.valkey.outage }}
             {{- with ternary "redis://recua-valkey.recua-system.svc:6379" .Values.valkey.url .Values.valkey.install }}

@@ -45,6 +45,8 @@ type conn struct {
 	remaining int64
 	// awaitingBody says that readBy is the present request's own.
 	awaitingBody bool
+	// handlersReadBy is set once a handler has chosen the deadline, after which the connection takes no other request.
+	handlersReadBy atomic.Pointer[time.Time]
 	// skippable is how many bytes of line ends may still precede the next request.
 	skippable int
 
@@ -185,6 +187,9 @@ func (b *body) Read(p []byte) (n int, err error) {
 		if !c.awaitingBody {
 			c.awaitingBody = true
 			c.setReadDeadline(c.started.Add(c.listener.server.ReadTimeout))
+			if by := c.handlersReadBy.Load(); by != nil {
+				c.setReadDeadline(*by)
+			}
 		}
 		if n, err = c.socket.Read(p); errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF

@@ -46,7 +46,7 @@ func (w *response) WriteHeader(status int) {
 	}
 	c := w.conn
 	w.started, w.chunked = true, status != http.StatusNoContent && status != http.StatusNotModified
-	w.close = c.head.close || c.remaining > maxDiscarded || c.listener.draining.Load()
+	w.close = c.head.close || c.remaining > maxDiscarded || c.listener.draining.Load() || c.handlersReadBy.Load() != nil
 	out := strconv.AppendInt(append(w.out, "HTTP/1.1 "...), int64(status), 10)
 	out = append(append(append(out, ' '), http.StatusText(status)...), dateLine(time.Now())...)
 	for name, values := range w.header {
@@ -125,6 +125,12 @@ func (w *response) FlushError() error {
 func (w *response) SetWriteDeadline(deadline time.Time) error {
 	w.deadline = deadline
 	return nil
+}
+
+// SetReadDeadline is for http.ResponseController. Any goroutine may call it until the answer starts.
+func (w *response) SetReadDeadline(deadline time.Time) error {
+	w.conn.handlersReadBy.Store(&deadline)
+	return w.conn.tcp.SetReadDeadline(deadline)
 }
 
 func (w *response) finish() error {
