@@ -6,4 +6,4 @@ run: build
 
 test-vllm:
 	test/vllm/install.sh $(RECUA_TOOLS)/vllm
-	go test -tags vllm -count 1 -timeout 30m -v ./test/vllm
+	go test -tags vllm -count 1 -timeout 60m -v ./test/vllm

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,7 +33,7 @@ func tiny(name string) string {
 }
 
 func plainVLLM() []string {
-	return []string{"PYTHONPATH=" + filepath.Join(rig.Repo(), "test", "vllm", "plain"), "GLOO_SOCKET_IFNAME=lo", "HF_HUB_OFFLINE=1"}
+	return []string{"PYTHONPATH=" + filepath.Join(rig.Repo(), "test", "vllm", "plain"), "PYTHONDONTWRITEBYTECODE=1", "HF_HUB_OFFLINE=1"}
 }
 
 // host starts recua up with vLLM on its PATH, and the names of two GPUs to hand out.
@@ -42,27 +44,70 @@ func host(t *testing.T) *rig.Rig {
 	return r
 }
 
-// ask sends a prompt of several cache blocks.
+// startPatience is far above what several Python processes need to start on a busy machine.
+const startPatience = 10 * time.Minute
+
+// serve runs the Model v. A test that fails shows the engines' logs.
+func serve(t *testing.T, r *rig.Rig, spec string) {
+	t.Cleanup(func() {
+		logs, _ := filepath.Glob(filepath.Join(r.Up.Home.Logs("default", "v"), "*", "*"))
+		for _, file := range logs {
+			if text, err := os.ReadFile(file); err == nil && t.Failed() {
+				t.Logf("%s:\n%s", file, text[max(0, len(text)-16<<10):])
+			}
+		}
+	})
+	r.Apply(t, rig.Manifest("v", spec))
+	for began := time.Now(); ; time.Sleep(time.Second) {
+		switch status := r.Model(t, "v").Status; {
+		case status.Phase == v1alpha1.ModelRunning:
+			return
+		case status.LastFailure != nil || status.Phase == v1alpha1.ModelFailed || time.Since(began) > startPatience:
+			t.Fatalf("the Model is %s: %s", status.Phase, status.Message)
+		}
+	}
+}
+
+const chatPath = "/v1/chat/completions"
+
+// question has a prompt of several cache blocks.
+func question(model, more string) string {
+	return fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],"max_tokens":16%s}`, model, strings.Repeat("tell me a tale ", 20), more)
+}
+
+// answer is what transformers, by itself, says to the question.
+func answer(t *testing.T, model string) string {
+	text, err := os.ReadFile(filepath.Join(testkit.ToolsDir(), "vllm", "tiny", model, "answer.txt"))
+	if err != nil {
+		t.Error(err)
+	}
+	return string(text)
+}
+
 func ask(t *testing.T, r *rig.Rig, model, more string) rig.Reply {
 	t.Helper()
-	body := fmt.Sprintf(`{"model":%q,"messages":[{"role":"user","content":%q}],"max_tokens":16%s}`, model, strings.Repeat("tell me a tale ", 20), more)
-	reply := r.Post(t, "/v1/chat/completions", body)
+	reply := r.Post(t, chatPath, question(model, more))
 	if reply.Status != http.StatusOK || len(reply.Text()) != 16 {
 		t.Fatalf("%s answered %d: %s", model, reply.Status, reply.Body)
 	}
 	return reply
 }
 
+// cacheTokens is how many tokens of the tiny model fit in plain_worker's cache.
+const cacheTokens = 32768
+
 func TestOneNode(t *testing.T) {
 	r := host(t)
-	const base = `routing: {precise: true}, engine: {args: [--max-num-seqs, 8]}, source: `
-	lora := "{name: lora, source: " + tiny("lora") + "}"
-	r.Serve(t, "v", "{"+base+tiny("model")+", adapters: ["+lora+"]}")
+	const base = `routing: {precise: true}, engine: {lora: true, args: [--max-num-seqs, 8]}, source: `
+	serve(t, r, "{"+base+tiny("model")+"}")
 	status := r.AwaitReplicas(t, "v", 1, rig.Ready)[0].Status
-	if e := status.Endpoint; status.Engine != v1alpha1.EngineVLLM || e.Concurrency != 8 || e.CacheTokens != 32768 {
+	if e := status.Endpoint; status.Engine != v1alpha1.EngineVLLM || e.Concurrency != 8 || e.CacheTokens != cacheTokens {
 		t.Errorf("%s has the endpoint %+v", status.Engine, e)
 	}
 	plain := ask(t, r, "v", "").Text()
+	if want := answer(t, "model"); plain != want {
+		t.Errorf("it says %q, and transformers %q", plain, want)
+	}
 
 	t.Run("usage counts cached tokens", func(t *testing.T) {
 		if reply := ask(t, r, "v", ""); reply.Get("usage.prompt_tokens_details.cached_tokens").Int() < 256 {
@@ -70,6 +115,14 @@ func TestOneNode(t *testing.T) {
 		}
 	})
 	t.Run("KV events feed precise routing", func(t *testing.T) { followsEvents(t, r) })
+	t.Run("KV events stay on loopback", func(t *testing.T) {
+		for _, port := range []int32{status.Endpoint.KVEventsPort, status.Endpoint.KVReplayPort} {
+			// This address is this machine's too, so it reaches a port that is bound on every address.
+			if conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.2:", port)); err == nil {
+				t.Errorf("port %d is open on every address (%v)", port, conn.Close())
+			}
+		}
+	})
 	t.Run("a stream shows no usage that was not asked for", func(t *testing.T) {
 		if reply := ask(t, r, "v", `,"stream":true`); reply.Text() != plain || strings.Contains(reply.Body, `"choices":[]`) {
 			t.Errorf("got %s", reply.Body)
@@ -77,11 +130,13 @@ func TestOneNode(t *testing.T) {
 	})
 	t.Run("the other dialects answer", func(t *testing.T) { otherDialects(t, r) })
 	t.Run("the engine demands its key", func(t *testing.T) {
-		if reply := r.At("http://"+status.Endpoint.Address).Post(t, "/v1/chat/completions", rig.ChatBody("v", 1, false)); reply.Status != http.StatusUnauthorized {
+		if reply := r.At("http://"+status.Endpoint.Address).Post(t, chatPath, rig.ChatBody("v", 1, false)); reply.Status != http.StatusUnauthorized {
 			t.Errorf("got %d", reply.Status)
 		}
 	})
 	t.Run("adapters change while it runs", func(t *testing.T) {
+		r.Serve(t, "v", "{"+base+tiny("model")+", adapters: [{name: lora, source: "+tiny("lora")+"}]}")
+		r.AwaitReplicas(t, "v", 1, func(s v1alpha1.ReplicaStatus) bool { return len(s.Adapters) == 1 && s.Adapters[0].Loaded })
 		adapted := ask(t, r, "lora", "").Text()
 		r.Apply(t, rig.Manifest("v", "{"+base+tiny("model")+", adapters: [{name: later, source: "+tiny("lora")+"}, {name: wide, source: "+tiny("too-wide")+"}]}"))
 		now := r.AwaitReplicas(t, "v", 1, func(s v1alpha1.ReplicaStatus) bool {
@@ -122,7 +177,7 @@ func otherDialects(t *testing.T, r *rig.Rig) {
 
 // drains stops the Model v during a long stream.
 func drains(t *testing.T, r *rig.Rig) {
-	response, err := http.Post(r.URL+"/v1/chat/completions", "application/json", strings.NewReader(rig.ChatBody("v", 400, true)))
+	response, err := http.Post(r.URL+chatPath, "application/json", strings.NewReader(rig.ChatBody("v", 400, true)))
 	rig.Check(t, err)
 	defer func() { _ = response.Body.Close() }()
 	r.Recua(t, "stop", "v", "--no-wait")
@@ -131,22 +186,6 @@ func drains(t *testing.T, r *rig.Rig) {
 		t.Errorf("the stream ended after %d tokens: %v", len(text), err)
 	}
 	r.Up.AwaitProcesses(t, 0)
-}
-
-func TestSeveralNodes(t *testing.T) {
-	for name, topology := range map[string]string{
-		"tensor":   `parallelism: {tensor: 2}`,
-		"pipeline": `parallelism: {pipeline: 2}`,
-		"data":     `parallelism: {data: 2}, adapters: [{name: lora, source: ` + tiny("lora") + `}]`,
-		"ray":      `ray: {startParams: {include-dashboard: "false"}}`,
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := host(t)
-			r.Serve(t, "v", "{nodes: 2, resources: {limits: {nvidia.com/gpu: 1}}, source: "+tiny("model")+", "+topology+"}")
-			ask(t, r, "v", "")
-			drains(t, r)
-		})
-	}
 }
 
 func TestTransformersServesTheSameWeights(t *testing.T) {

@@ -29,3 +29,5 @@ class PlainPlatform(CpuPlatform):
         vllm_config.scheduler_config.async_scheduling = False
         vllm_config.compilation_config.mode = CompilationMode.NONE
         os.environ["VLLM_WORKER_MULTIPROC_METHOD"] = "spawn"
+        # vLLM would take the number of a rank's GPU for that of a NUMA node, and bind its threads there.
+        os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "nobind"
