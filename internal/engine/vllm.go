@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/weights/source"
 )
@@ -61,7 +63,10 @@ func checkVLLMOnRay(spec v1alpha1.ReplicaSpec, s Shape) error {
 	for _, group := range spec.Ray.WorkerGroups {
 		elastic += int(group.Max) * GPUs(group.Resources)
 	}
+	cpus, local := asked(spec.Resources)[corev1.ResourceCPU], s.Data/s.Nodes
 	switch {
+	case s.Data > 1 && !cpus.IsZero() && cpus.Value() < int64(local):
+		return fmt.Errorf("over Ray each data-parallel rank takes a CPU, so a node needs %d; raise the cpu in resources", local)
 	case s.GPUs == 0 && (elastic > 0 || spec.Engine.Type == v1alpha1.EngineVLLM && !mayHaveDevices(spec.Workload)):
 		return errors.New("vLLM needs a GPU on Ray's head; ask for one in resources.limits, or remove ray")
 	case elastic == 0:

@@ -3,8 +3,10 @@
 package vllm
 
 import (
+	"fmt"
 	"net/http"
 	"regexp"
+	"strings"
 	"sync"
 	"testing"
 
@@ -30,20 +32,12 @@ func TestSeveralNodes(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			r := host(t)
 			serve(t, r, "{source: "+tiny(c.model)+", "+c.topology+"}")
-			// Requests that come together reach every data-parallel rank.
-			var all sync.WaitGroup
-			for range 4 {
-				all.Go(func() {
-					if reply, err := r.Do(t.Context(), http.MethodPost, chatPath, question("v", "")); reply.Text() != answer(t, c.model) {
-						t.Errorf("got %d %s %v", reply.Status, reply.Body, err)
-					}
-				})
+			askTogether(t, r, c.model)
+			if strings.Contains(c.topology, "data: 2") && !counted(t, r, v1alpha1.RoleServe, secondRank) {
+				t.Error("the second rank made no token")
 			}
-			all.Wait()
-			if c.name == "data" {
-				if !counted(t, r, v1alpha1.RoleServe, `vllm:generation_tokens_total\{engine="1"`) || ask(t, r, "lora", "").Text() == answer(t, c.model) {
-					t.Error("the second rank made no token, or the adapter changes nothing")
-				}
+			if strings.Contains(c.topology, "adapters") && ask(t, r, "lora", "").Text() == answer(t, c.model) {
+				t.Error("the adapter changes nothing")
 			}
 			drains(t, r)
 		})
@@ -60,7 +54,7 @@ func TestSplitPrefillAndDecode(t *testing.T) {
 		}
 	}
 	otherDialects(t, r)
-	if !counted(t, r, v1alpha1.RoleDecode, `vllm:nixl_bytes_transferred_sum\{`) {
+	if !counted(t, r, v1alpha1.RoleDecode, pulledBytes) {
 		t.Error("the decode engine pulled no byte")
 	}
 	metrics, err := r.At(r.Up.MetricsURL).Do(t.Context(), http.MethodGet, "", "")
@@ -71,6 +65,38 @@ func TestSplitPrefillAndDecode(t *testing.T) {
 	}
 	drains(t, r)
 }
+
+func TestSplitWithDataParallelPrefillAndAnAdapter(t *testing.T) {
+	r := host(t)
+	serve(t, r, "{source: "+tiny("model")+", prefill: {nodes: 2, parallelism: {data: 2}}, routing: {splitThreshold: 0}, adapters: [{name: lora, source: "+tiny("lora")+"}]}")
+	askTogether(t, r, "model")
+	if !counted(t, r, v1alpha1.RolePrefill, secondRank) || !counted(t, r, v1alpha1.RoleDecode, pulledBytes) {
+		t.Error("the second rank computed nothing, or the decode engine pulled no byte")
+	}
+	if ask(t, r, "lora", "").Text() == answer(t, "model") {
+		t.Error("the adapter changes nothing")
+	}
+}
+
+// askTogether sends several requests at once, which then reach every data-parallel rank. They share no cache.
+func askTogether(t *testing.T, r *rig.Rig, weights string) {
+	var all sync.WaitGroup
+	for i := range 6 {
+		all.Go(func() {
+			reply, err := r.Do(t.Context(), http.MethodPost, chatPath, question("v", fmt.Sprintf(`,"cache_salt":"%d"`, i)))
+			if reply.Text() != answer(t, weights) {
+				t.Errorf("got %d %s %v", reply.Status, reply.Body, err)
+			}
+		})
+	}
+	all.Wait()
+}
+
+// The starts of two of vLLM's series.
+const (
+	secondRank  = `vllm:generation_tokens_total\{engine="1"`
+	pulledBytes = `vllm:nixl_bytes_transferred_sum\{`
+)
 
 // counted reports whether the engine of a role has a series, given as a pattern of its start, that is above 0.
 func counted(t *testing.T, r *rig.Rig, role v1alpha1.Role, series string) bool {

@@ -89,6 +89,9 @@ class PlainWorker(WorkerBase):
             add_finished_transfers(self.output)
         return None
 
+    def execute_dummy_batch(self) -> None:
+        """A real rank with no request still runs its experts for the others. Here each has them all."""
+
     def sample_tokens(self, grammar_output: GrammarOutput | None) -> ModelRunnerOutput:
         return self.output
 
