@@ -17,8 +17,8 @@ const (
 	leastRemembered = 1 << 20
 	// leastTrust keeps the newest prompts credited whatever an engine reports.
 	leastTrust = 1.0 / 1024
-	// doubtedShare is what a block just past the horizon counts for.
-	doubtedShare = 0.2
+	// leastHope keeps blocks past the horizon worth a little, since trying them is the only way to learn that they last.
+	leastHope = 0.25
 )
 
 // Exact knows what engines hold of one prompt from their own events.
@@ -53,14 +53,8 @@ func (p *Pool) uncached(l *Lease, r *replica) int {
 	if r.held == 0 {
 		return l.tokens
 	}
-	all, depth := l.tokensIn(r.held), r.index.depth(blocks[r.held-1])
-	if depth <= p.horizon(r) {
-		return l.tokens - all
-	}
-	// Blocks past the horizon count for a little: trying them is the only way to learn that they last.
-	sure, near := l.tokensIn(r.index.within(blocks, p.horizon(r))), min(p.reach(r)/float64(depth), 1)
-	near *= near * near
-	return l.tokens - sure - int(float64(all-sure)*near*near*doubtedShare)
+	all, sure := l.tokensIn(r.held), l.tokensIn(r.index.within(blocks, p.horizon(r)))
+	return l.tokens - sure - int(float64(all-sure)*r.hope*r.hope)
 }
 
 // credit records that the endpoint, which had so many of the blocks, will now hold them all.
@@ -116,16 +110,22 @@ func (r *replica) probe(l *Lease) probe {
 // correct moves the horizon towards the depth at which hits turn into misses.
 func (p *Pool) correct(l *Lease, cachedShare float64) {
 	// A surprise moves it by step, and by more the further from the horizon it came.
-	const step, missPull = 1.02, 0.15
+	const step, missPull, hopeStep = 1.02, 0.15, 0.2
 	if l.probe.bottom == 0 {
 		return
 	}
 	r := l.replica
 	top, bottom := float64(l.probe.top)/p.capacity(r), float64(l.probe.bottom)/p.capacity(r)
-	switch hit := cachedShare >= l.probe.needs; {
+	hit := cachedShare >= l.probe.needs
+	if top > r.trust {
+		if r.hope = max(r.hope*(1-hopeStep), leastHope); hit {
+			r.hope += hopeStep
+		}
+	}
+	switch {
 	case hit && bottom > r.trust:
 		r.trust = max(r.trust*step, math.Sqrt(r.trust*bottom))
 	case !hit && top <= r.trust:
-		r.trust = max(r.trust*math.Pow(top/r.trust, missPull)/step, leastTrust)
+		r.trust = max(r.trust*math.Pow(max(top/r.trust, 0.5), missPull)/step, leastTrust)
 	}
 }

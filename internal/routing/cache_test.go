@@ -78,7 +78,7 @@ func TestARestartWipesTheIndexAndAnUpdateDoesNot(t *testing.T) {
 	}
 }
 
-func TestAPromptBeyondTheCachesSizeIsDoubtedUntilTheEngineShowsThatItHasMore(t *testing.T) {
+func TestAPromptBeyondTheCachesSizeIsBelievedUnlessTheEngineMissesIt(t *testing.T) {
 	f := newFixture(t, v1alpha1.Routing{})
 	f.Set(Endpoint{Name: "a", CacheTokens: 2048})
 	round := func(cached int) (uncached int) {
@@ -90,7 +90,11 @@ func TestAPromptBeyondTheCachesSizeIsDoubtedUntilTheEngineShowsThatItHasMore(t *
 		return uncached
 	}
 	round(0)
-	if doubted, believed := round(0), round(1024); doubted < 1000 || believed != 0 {
+	if hoped := f.once(Request{Prompt: prompt(text(0, 4096))}).Uncached(); hoped != 0 {
+		t.Errorf("%d tokens uncached before the engine had missed any", hoped)
+	}
+	round(1)
+	if doubted, believed := round(1), round(1024); doubted < 900 || believed != 0 {
 		t.Errorf("%d tokens uncached while the engine missed, and %d once it hit", doubted, believed)
 	}
 }
@@ -126,6 +130,7 @@ func TestTheIndexKeepsToItsCapAndHoldsOnlyPrefixes(t *testing.T) {
 func TestAPromptIsPushedOutByPromptsThatAreUsedAgainAsByNewOnes(t *testing.T) {
 	f := newFixture(t, v1alpha1.Routing{})
 	f.Set(Endpoint{Name: "a", CacheTokens: 10 * 1024})
+	f.byName["a"].hope = 0
 	send := func(seeds ...int) (uncached int) {
 		for _, seed := range seeds {
 			uncached = f.once(Request{Prompt: prompt(text(seed, 4096))}).Uncached()

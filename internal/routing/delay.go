@@ -20,6 +20,9 @@ const (
 	// Both count once for each request that an endpoint runs on average.
 	wasteWeight    = 4
 	evictionWeight = 8
+	// backlogWeight is how many running requests one that waits for a place counts for there. Without it a queue sends
+	// requests to any free place, where they miss the cache and take longer, and the queue grows.
+	backlogWeight = 16
 	// crowdingWeight prices the preemptions and waits that come as an engine's memory fills up.
 	crowdingWeight = 1.5
 	// memoryMargin is the share of an engine's memory that the running requests' output and the next arrivals may take.
@@ -65,7 +68,7 @@ func (p *Pool) delay(l *Lease, r *replica, uncached int, now time.Duration) floa
 		stall = 0
 	}
 	evicted := float64(min(l.uncached, private)) * t.reuse() * r.churn / max(p.meanChurn, 1e-9)
-	later := (wasteWeight*tokens + evictionWeight*evicted) * t.perToken() * p.meanRunning
+	later := (wasteWeight*tokens + evictionWeight*evicted) * t.perToken() * (p.meanRunning + backlogWeight*p.meanBacklog)
 
 	return firstTokenWeight*first + decode + stall + later + homeShare*own*(1+p.meanRunning)*r.distance(l.home)
 }

@@ -273,7 +273,7 @@ func (l *Lease) Release(result Result) {
 	}
 	l.active, r.own, p.outbox.changed = false, r.own.plus(l.work, -1), true
 	p.running--
-	p.lastUsed = now
+	p.lastUsed, r.freed = now, now
 	p.judge(r, result, l.decodes, now)
 	p.queue.settle(l, result)
 	p.drain(now)

@@ -79,11 +79,15 @@ func (p *Pool) demerit(l *Lease, r *replica, now time.Duration) int {
 
 // survey finds how much of the prompt any endpoint holds, and how much of it is hot.
 func (p *Pool) survey(l *Lease, now time.Duration) {
-	running := 0
+	running, full, count := 0, 0, float64(max(len(p.replicas), 1))
 	for _, r := range p.replicas {
 		running += r.own.Running + r.peers.Running + r.foreign.Running
+		if p.queue.len > 0 && p.full(r) {
+			full++
+		}
 	}
-	p.meanRunning = float64(running) / float64(max(len(p.replicas), 1))
+	// Requests also wait for other reasons, so the queue counts as far as endpoints are full. Peers have one like it.
+	p.meanRunning, p.meanBacklog = float64(running)/count, float64(p.queue.len*(1+len(p.peers))*full)/count/count
 	var blocks []Block
 	if p.cacheAware() {
 		blocks = l.blocks()
@@ -156,8 +160,8 @@ func (p *Pool) weigh(l *Lease, r *replica, now time.Duration) choice {
 		c.uncached = p.uncached(l, r)
 		c.cost = p.delay(l, r, c.uncached, now)
 		if p.full(r) {
-			// The longer a place has failed to come free, the longer it is likely to take.
-			c.cost += firstTokenWeight * (now - l.queued).Seconds()
+			// The longer a place is overdue, the longer it is likely to take.
+			c.cost += firstTokenWeight * max((now-max(l.queued, r.freed)).Seconds()-p.traffic.duration/2, 0)
 		}
 	}
 	return c

@@ -74,8 +74,10 @@ type Pool struct {
 	picks                  uint64
 	lastUsed               time.Duration
 	meanRunning, meanChurn float64
-	peers                  map[string]peer
-	outbox                 outbox
+	// meanBacklog is how many requests wait for a place at each endpoint.
+	meanBacklog float64
+	peers       map[string]peer
+	outbox      outbox
 	// alarm is when the earliest pending timer looks at the queue again.
 	alarm time.Duration
 }

@@ -113,6 +113,41 @@ func TestARequestWaitsForItsWarmReplicaOnlyWhileThatPays(t *testing.T) {
 	}
 }
 
+func TestABacklogKeepsToTheReplicasThatHoldItsPrompts(t *testing.T) {
+	f := newFixture(t, v1alpha1.Routing{MaxConcurrency: new(int32(1))}, "a", "b")
+	ask := func(home, question int) Request {
+		return Request{Prompt: prompt(text(home, 16_000), text(1000+question, 300))}
+	}
+	// Each replica holds prefixes of its own, and there are too many for any to be hot.
+	names := []string{"a", "b"}
+	for i := range 40 {
+		warm := ask(i, i)
+		warm.Endpoint = names[i/20]
+		f.once(warm)
+	}
+	running := []*attempt{f.submit(Request{Endpoint: "a"}), f.submit(Request{Endpoint: "b"})}
+	var backlog []*attempt
+	for i := range 40 {
+		// They arrive in runs for one replica, so the head of the queue is often the other's.
+		backlog = append(backlog, f.submit(ask(i/5%2*20+i/10*5+i%5, 100+i)))
+	}
+	for len(running) > 0 {
+		f.pass(time.Second)
+		f.order = nil
+		running[0].Release(Result{})
+		running = append(running[1:], f.order...)
+	}
+	cold := 0
+	for i, a := range backlog {
+		if a.on() != names[i/5%2] {
+			cold++
+		}
+	}
+	if cold > 2 {
+		t.Errorf("%d of 40 requests left their prefix", cold)
+	}
+}
+
 func TestARequestIsNeverRefusedWhileAReplicaHasRoom(t *testing.T) {
 	for _, maxQueue := range []int32{0, 1, 4} {
 		f := newFixture(t, v1alpha1.Routing{MaxConcurrency: new(int32(1)), MaxQueue: &maxQueue}, "a", "b")

@@ -44,6 +44,8 @@ type replica struct {
 	*Endpoint
 	seed   uint64
 	picked uint64
+	// freed is when this gateway last gave a place back.
+	freed time.Duration
 
 	// own is this gateway's load, peers that of the other gateways, and foreign what the engine reports beyond both.
 	own, peers, foreign Work
@@ -60,7 +62,9 @@ type replica struct {
 
 	index index
 	// trust is how far the engine's reports have borne the index out, as a multiple of the cache's stated size.
-	trust       float64
+	trust float64
+	// hope is how often blocks deeper than that were still there. It starts at 1: an engine may keep more than it states.
+	hope        float64
 	reportsHits bool
 	// churn is how much of its cache was written lately. The more, the sooner a block there is lost.
 	churn float64
@@ -73,7 +77,7 @@ type replica struct {
 }
 
 func newReplica(name string) *replica {
-	return &replica{seed: xxh3.HashString(name), trust: 1, prefillPace: pace{factor: 1}, decodePace: pace{factor: 1}}
+	return &replica{seed: xxh3.HashString(name), trust: 1, hope: 1, prefillPace: pace{factor: 1}, decodePace: pace{factor: 1}}
 }
 
 func (r *replica) load() Work { return r.own.plus(r.peers, 1).plus(r.foreign, 1) }
