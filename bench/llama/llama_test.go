@@ -30,30 +30,35 @@ const (
 	outputTokens           = 8
 )
 
-var engineArgs = []string{"--threads", "1", "--parallel", "2", "--ctx-size", "4096"}
+// caches are sizes of an engine's prompt cache, in MiB: room for every prompt, and for a little over half the prefixes.
+var caches = []string{"8192", "12"}
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
 // BenchmarkSharedPrefixes sends the same requests through each router, to engines that were started for it alone.
 func BenchmarkSharedPrefixes(b *testing.B) {
-	for _, clients := range []int{2, 4} {
-		for _, policy := range []string{"CacheAware", "RoundRobin"} {
-			b.Run(fmt.Sprintf("clients=%d/recua-%s", clients, policy), func(b *testing.B) { measure(b, startRecua(b, policy), clients) })
-		}
-		for _, router := range []string{"vllm_router", "sglang_router"} {
-			b.Run(fmt.Sprintf("clients=%d/%s", clients, router), func(b *testing.B) { measure(b, startRust(b, router), clients) })
+	for _, cache := range caches {
+		engineArgs := []string{"--threads", "1", "--parallel", "2", "--ctx-size", "4096", "--cache-ram", cache}
+		for _, clients := range []int{2, 4, 8} {
+			name := fmt.Sprintf("cache=%sMiB/clients=%d/", cache, clients)
+			for _, policy := range []string{"CacheAware", "RoundRobin"} {
+				b.Run(name+"recua-"+policy, func(b *testing.B) { measure(b, startRecua(b, policy, engineArgs), clients) })
+			}
+			for _, router := range []string{"vllm_router", "sglang_router"} {
+				b.Run(name+router, func(b *testing.B) { measure(b, startRust(b, router, engineArgs), clients) })
+			}
 		}
 	}
 }
 
-func startRecua(b *testing.B, policy string) string {
+func startRecua(b *testing.B, policy string, engineArgs []string) string {
 	r := rig.Host(b)
 	r.Serve(b, "m", fmt.Sprintf(`{source: "file://%s", replicas: %d, routing: {policy: %s}, engine: {args: ["%s"]}}`,
 		testkit.TinyGGUF(b), replicas, policy, strings.Join(engineArgs, `","`)))
 	return r.URL
 }
 
-func startRust(b *testing.B, router string) string {
+func startRust(b *testing.B, router string, engineArgs []string) string {
 	llama, weights := testkit.Tool(b, "llamacpp", "llama-server"), testkit.TinyGGUF(b)
 	var workers []string
 	for range replicas {

@@ -42,9 +42,9 @@ func main() {
 	flag.IntVar(&s.replicas, "replicas", 8, "number of engines")
 	flag.IntVar(&s.cacheTokens, "cache-tokens", 307_328, "size of each engine's cache")
 	s.speeds = hardware["32b"]
-	flag.Func("hardware", "the engines' speeds: 8b, 32b (the default) or 70b", func(name string) error {
+	flag.Func("hardware", "the engines' speeds: 8b, 32b (the default), 70b or desktop", func(name string) error {
 		if s.speeds = hardware[name]; s.speeds == (speeds{}) {
-			return errors.New("use 8b, 32b or 70b")
+			return errors.New("use 8b, 32b, 70b or desktop")
 		}
 		return nil
 	})

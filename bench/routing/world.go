@@ -15,15 +15,17 @@ const latency = time.Millisecond
 // speeds are one model's on one kind of GPU. See batch.Config.
 type speeds struct {
 	step, perToken, perContext time.Duration
-	attentionParity            int
+	attentionParity, slots     int
 }
 
 var hardware = map[string]speeds{
 	// A 32B model on two H100s is the setting of llm-d's benchmarks, for which its default calibration is right.
-	"32b": {12 * time.Millisecond, 55 * time.Microsecond, 48 * time.Nanosecond, 30_000},
+	"32b": {12 * time.Millisecond, 55 * time.Microsecond, 48 * time.Nanosecond, 30_000, 256},
 	// An 8B model on one A100, and a 70B model on four.
-	"8b":  {10 * time.Millisecond, 80 * time.Microsecond, 80 * time.Nanosecond, 28_000},
-	"70b": {24 * time.Millisecond, 190 * time.Microsecond, 50 * time.Nanosecond, 52_000},
+	"8b":  {10 * time.Millisecond, 80 * time.Microsecond, 80 * time.Nanosecond, 28_000, 256},
+	"70b": {24 * time.Millisecond, 190 * time.Microsecond, 50 * time.Nanosecond, 52_000, 256},
+	// An 8B model on a desktop GPU, in an engine that runs few requests at once.
+	"desktop": {14 * time.Millisecond, 250 * time.Microsecond, 130 * time.Nanosecond, 28_000, 4},
 }
 
 type fleet struct {
@@ -34,7 +36,7 @@ type fleet struct {
 func (f fleet) engine(slowness float64) batch.Config {
 	scaled := func(d time.Duration) time.Duration { return time.Duration(float64(d) * slowness) }
 	return batch.Config{
-		MaxSeqs: 256, MaxStepTokens: 8192, Blocks: f.cacheTokens / blockTokens, BlockSize: blockTokens,
+		MaxSeqs: f.slots, MaxStepTokens: 8192, Blocks: f.cacheTokens / blockTokens, BlockSize: blockTokens,
 		Step: scaled(f.step), PerToken: scaled(f.perToken), PerContext: scaled(f.perContext), AttentionParity: f.attentionParity,
 	}
 }
