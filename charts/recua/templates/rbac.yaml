@@ -15,7 +15,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [create]}
   - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [list, watch, create, patch, delete]}
