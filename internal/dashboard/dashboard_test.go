@@ -123,6 +123,14 @@ func TestATicketWorksOnceAndNotForLong(t *testing.T) {
 	}
 }
 
+func TestSigningInTakesOnlyASmallBody(t *testing.T) {
+	for size, want := range map[int]int{26: http.StatusUnauthorized, maxSignIn: http.StatusBadRequest} {
+		if w := call(New(Options{}), "", "POST", "/ui/api/sign-in", `{"ticket":"`+strings.Repeat("A", size)+`"}`); w.Code != want {
+			t.Errorf("a ticket of %d bytes: %d %s", size, w.Code, w.Body)
+		}
+	}
+}
+
 func TestTheRelayLendsItsKeyOnlyToTheHolderOfItsTicket(t *testing.T) {
 	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write([]byte(r.Header.Get("Authorization")))

@@ -19,6 +19,7 @@ const (
 	// TicketLifetime is how long a Ticket can be redeemed.
 	TicketLifetime = 5 * time.Minute
 	maxTickets     = 1024
+	maxSignIn      = 1 << 10
 )
 
 // Ticket signs a browser in, once. It stands for the credential in the link that recua dashboard opens, since a link
@@ -76,6 +77,8 @@ type signIn struct {
 }
 
 func (s *server) redeemTicket(r *http.Request) (signIn, error) {
+	// Anybody may send this, and it is outside the gateway's budget for bodies.
+	r.Body = http.MaxBytesReader(nil, r.Body, maxSignIn)
 	form, err := decode[Ticket](r)
 	if err != nil {
 		return signIn{}, err

@@ -56,7 +56,7 @@ type callState struct {
 	// deadline is the zero time when the Model has no timeout.
 	deadline time.Time
 
-	body, reply buffer
+	body, formCopy, reply buffer
 	// upload is set for a body that has taken memory beyond the calm share.
 	upload *upload
 	// counted is how much of body is counted against the Model.
@@ -259,6 +259,7 @@ func (c *call) releaseBody() {
 	c.object.Reset()
 	c.edits, c.legEdits, c.pieces = emptied(c.edits), emptied(c.legEdits), emptied(c.pieces)
 	c.memory.release(&c.body)
+	c.memory.release(&c.formCopy)
 }
 
 func emptied[T any](items []T) []T {

@@ -73,9 +73,24 @@ func hasEncodedName(disposition string) bool {
 	return false
 }
 
-// renamed writes the form anew with another model, and nothing before its first part or after its last.
-func (f *form) renamed(body []byte, model string) ([]byte, error) {
-	out := bytes.NewBuffer(make([]byte, 0, len(body)+len(model)+256))
+// renameForm returns a copy of the body that names another model. It is valid until the next one is made.
+func (c *call) renameForm(model string) ([]byte, *failure) {
+	// This upload holds nothing, so it is never dropped itself.
+	claim := c.uploads.add(c.callerID(), c.record.Start, nil)
+	defer c.uploads.remove(claim, nil)
+	if !c.growByDropping(&c.formCopy, len(c.body.data)+len(model)+256, claim) {
+		return nil, noMemory()
+	}
+	body, err := c.form.renamed(c.formCopy.data, c.body.data, model)
+	if err != nil {
+		return nil, invalid("invalid_form", "the multipart body is malformed: %v", err)
+	}
+	return body, nil
+}
+
+// renamed appends to dst the form with another model, and nothing before its first part or after its last.
+func (f *form) renamed(dst, body []byte, model string) ([]byte, error) {
+	out := bytes.NewBuffer(dst)
 	writer := multipart.NewWriter(out)
 	if err := errors.Join(writer.SetBoundary(f.boundary), writer.WriteField("model", model)); err != nil {
 		return nil, err

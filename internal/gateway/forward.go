@@ -83,9 +83,9 @@ func (c *call) request(t *target, leg *telemetry.Leg, edits []rawjson.Edit) (ups
 	case name == c.modelName && t.provider == nil:
 		c.pieces = append(c.pieces[:0], c.body.data)
 	default:
-		body, err := c.form.renamed(c.body.data, name)
-		if err != nil {
-			return request, invalid("invalid_form", "the multipart body is malformed: %v", err)
+		body, f := c.renameForm(name)
+		if f != nil {
+			return request, f
 		}
 		c.pieces = append(c.pieces[:0], body)
 	}

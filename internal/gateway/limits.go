@@ -9,7 +9,11 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-const maxHeaderBytes = 64 << 10
+const (
+	maxHeaderBytes = 64 << 10
+	// maxStreams bounds the requests that run at once on one connection of HTTP/2.
+	maxStreams = 250
+)
 
 // bodiesBuffered is how many of the largest bodies must fit in memory. One that grows is there twice for a moment.
 const bodiesBuffered = 4

@@ -13,6 +13,8 @@ import (
 	"testing/iotest"
 	"time"
 
+	"golang.org/x/net/http2"
+
 	"recua.dev/recua/internal/gateway/rawjson"
 )
 
@@ -104,6 +106,14 @@ func TestConnectionsAboveTheLimitAreClosed(t *testing.T) {
 	h.await("room", func() bool { return h.do(http.MethodGet, "/healthz", "").status == http.StatusOK })
 }
 
+func TestAnHTTP2ClientIsToldHowManyStreamsItMayOpen(t *testing.T) {
+	conn := start(t, Options{}).send(http2.ClientPreface)
+	frame, err := http2.NewFramer(nil, conn).ReadFrame()
+	check(t, err)
+	streams, _ := frame.(*http2.SettingsFrame).Value(http2.SettingMaxConcurrentStreams)
+	equal(t, streams, 250)
+}
+
 func TestAClientThatSendsNothingMoreLosesItsConnection(t *testing.T) {
 	const soon, never = 100 * time.Millisecond, time.Hour
 	const post = "POST " + chatPath + " HTTP/1.1\r\nHost: x\r\n"
@@ -168,6 +178,17 @@ func TestMemoryIsGivenOnlyForBytesThatArriveAndOnlyUpToTheLimit(t *testing.T) {
 	h.wantError(over, http.StatusServiceUnavailable, "gateway_overloaded")
 	equal(t, over.header.Get("Retry-After"), "1")
 	check(t, slow.Close())
+}
+
+func TestTheCopyOfAFormCountsAgainstTheMemory(t *testing.T) {
+	const path = "/default/m/v1/audio/transcriptions"
+	h := start(t, Options{Limits: Limits{Buffered: 1 << smallestClass}})
+	h.serve("m", answers)
+	named, contentType := audioForm("model", "m")
+	h.wantFrom(h.post(path, named, "Content-Type", contentType), "m")
+	h.awaitIdle()
+	unnamed, contentType := audioForm()
+	h.wantError(h.post(path, unnamed, "Content-Type", contentType), http.StatusServiceUnavailable, "gateway_overloaded")
 }
 
 func TestAnAnswerThatFindsNoMemoryStillGetsItsNames(t *testing.T) {

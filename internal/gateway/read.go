@@ -46,7 +46,7 @@ func (c *call) readBody() *failure {
 	}
 	for b := &c.body; int64(len(b.data)) < size; {
 		if len(b.data) == cap(b.data) && !c.growBody(int(min(int64(max(growth*len(b.data), firstBuffer)), size))) {
-			return overloaded("the gateway holds too many request bodies; try again later")
+			return noMemory()
 		}
 		if c.upload != nil {
 			c.upload.held.Store(int64(cap(b.data)))
@@ -77,17 +77,25 @@ func (c *call) growBody(size int) bool {
 		control := http.NewResponseController(c.w)
 		c.upload = c.uploads.add(c.callerID(), c.record.Start, func() { _ = control.SetReadDeadline(time.Unix(1, 0)) })
 	}
-	// Others may take the room that is made.
-	const attempts = 3
+	return c.growByDropping(&c.body, size, c.upload)
+}
+
+// growByDropping takes memory up to the limit, and beyond that from uploads that must give way to u.
+func (c *call) growByDropping(b *buffer, size int, u *upload) bool {
+	const attempts = 3 // Others may take the room that is made.
 	for range attempts {
-		if c.memory.grow(&c.body, size, c.memory.limit) {
+		if c.memory.grow(b, size, c.memory.limit) {
 			return true
 		}
-		if !c.uploads.makeRoom(c.upload, c.memory.shortage(size)) {
+		if !c.uploads.makeRoom(u, c.memory.shortage(size)) {
 			break
 		}
 	}
-	return c.memory.grow(&c.body, size, c.memory.limit)
+	return c.memory.grow(b, size, c.memory.limit)
+}
+
+func noMemory() *failure {
+	return overloaded("the gateway holds too many request bodies; try again later")
 }
 
 func overloaded(message string) *failure {

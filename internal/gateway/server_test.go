@@ -101,7 +101,7 @@ func FuzzForm(f *testing.F) {
 		if c.parseForm() != nil {
 			return
 		}
-		sent, err := c.form.renamed(c.body.data, "checked")
+		sent, err := c.form.renamed(nil, c.body.data, "checked")
 		if err != nil {
 			t.Fatalf("%q was accepted and cannot be sent on: %v", body, err)
 		}
