@@ -188,7 +188,9 @@ func TestPlansKeepTheBoundsSettleAndSpareBusyWorkers(t *testing.T) {
 
 func TestOffersRoundCPUsUpAndLetStartParamsWin(t *testing.T) {
 	group := v1alpha1.RayWorkerGroup{
-		Resources:       corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("500m"), "nvidia.com/gpu": resource.MustParse("2")}},
+		Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{
+			"cpu": resource.MustParse("500m"), "nvidia.com/mig-1g.5gb": resource.MustParse("1"), "nvidia.com/mig-2g.10gb": resource.MustParse("1"),
+		}},
 		CustomResources: map[string]resource.Quantity{"ocr": resource.MustParse("3")},
 	}
 	if got := Offers(group).String(); got != "{CPU: 1, GPU: 2, ocr: 3}" {

@@ -97,16 +97,17 @@ type Node struct {
 // what the machine has, which is at least 1.
 func Offers(group v1alpha1.RayWorkerGroup) Resources {
 	offers := Resources{"CPU": 1}
-	for _, list := range []corev1.ResourceList{group.Resources.Requests, group.Resources.Limits} {
-		for name, amount := range list {
-			switch {
-			case name == corev1.ResourceCPU:
-				offers["CPU"] = max(math.Ceil(amount.AsApproximateFloat64()), 1)
-			case name == corev1.ResourceMemory:
-				offers["memory"] = amount.AsApproximateFloat64()
-			case strings.HasSuffix(string(name), "gpu") || strings.HasPrefix(string(name), "nvidia.com/mig-"):
-				offers["GPU"] = amount.AsApproximateFloat64()
-			}
+	asked := corev1.ResourceList{}
+	maps.Copy(asked, group.Resources.Requests)
+	maps.Copy(asked, group.Resources.Limits)
+	for name, amount := range asked {
+		switch {
+		case name == corev1.ResourceCPU:
+			offers["CPU"] = max(math.Ceil(amount.AsApproximateFloat64()), 1)
+		case name == corev1.ResourceMemory:
+			offers["memory"] = amount.AsApproximateFloat64()
+		case strings.HasSuffix(string(name), "gpu") || strings.HasPrefix(string(name), "nvidia.com/mig-"):
+			offers["GPU"] += amount.AsApproximateFloat64()
 		}
 	}
 	if text, replaced := group.StartParams["resources"]; replaced {

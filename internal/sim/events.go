@@ -47,13 +47,14 @@ func (s *server) publishEvents(ctx context.Context) error {
 	}
 	bind := func(socket zmq4.Socket, endpoint string) error {
 		s.closeWith(ctx, socket)
-		if !strings.Contains(endpoint, "*") && !strings.Contains(endpoint, "::") {
-			s.log.Printf("a real engine would connect to %s, not listen there", endpoint)
-		}
 		return socket.Listen("tcp://" + net.JoinHostPort(s.host, endpoint[strings.LastIndex(endpoint, ":")+1:]))
 	}
 	p := &publisher{eventOptions: s.events, blockSize: s.engine.BlockSize, socket: zmq4.NewPub(ctx, zmq4.WithLogger(s.log))}
-	if err := bind(p.socket, cmp.Or(p.Endpoint, "tcp://*:5557")); err != nil {
+	endpoint := cmp.Or(p.Endpoint, "tcp://*:5557")
+	if !strings.Contains(endpoint, "*") && !strings.Contains(endpoint, "::") {
+		s.log.Printf("vLLM would connect to %s, not listen there", endpoint)
+	}
+	if err := bind(p.socket, endpoint); err != nil {
 		return fmt.Errorf("publishing KV events: %w", err)
 	}
 	if err := p.socket.SetOption(zmq4.OptionHWM, 100_000); err != nil {
