@@ -49,7 +49,19 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 		time.Sleep(20 * time.Millisecond)
 	}
 	front.Drain()
+	defer g.hangUp()
 	return server.Shutdown(context.WithoutCancel(ctx))
+}
+
+// hangUp closes the idle connections to engines, for which their launchers would wait before they stop.
+func (g *Gateway) hangUp() {
+	for m := range g.view.all {
+		m.mu.Lock()
+		for _, t := range m.targets {
+			t.conns.Retire()
+		}
+		m.mu.Unlock()
+	}
 }
 
 // traffic knows whether the gateway is in use.

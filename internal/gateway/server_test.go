@@ -6,6 +6,7 @@ import (
 	"io"
 	"mime/multipart"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -82,6 +83,25 @@ func TestShutdownCutsNoStreamAndServesItsConnectionOnceMore(t *testing.T) {
 	equal(t, next.Close, true)
 	h.traffic.active.Add(-1)
 	<-h.served
+}
+
+func TestAGatewayThatHasStoppedKeepsNoConnectionToAnEngine(t *testing.T) {
+	h := start(t, Options{})
+	from := make(chan string, 2)
+	h.serve("m", func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			from <- r.RemoteAddr
+		}
+		answers(w, r)
+	})
+	h.wantFrom(h.post(chatPath, chat("m")), "m")
+	h.shutDown()
+	<-h.served
+	h.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, chatPath, strings.NewReader(chat("m"))))
+	equal(t, len(from), 2)
+	if first, second := <-from, <-from; first == second {
+		t.Errorf("the connection from %s stayed open", first)
+	}
 }
 
 // FuzzForm checks that a form which is accepted is sent on with one model, the checked one, and all its other parts.
