@@ -254,6 +254,11 @@ func TestOpsRequests(t *testing.T) {
 	}
 }
 
+func TestKubeRaysIdleTerminationAndNodeLabelsAreLeftOutWithWarnings(t *testing.T) {
+	const spec = "idleSuspend: true, idleTerminationOptions: {timeoutSeconds: 60}, workerGroupSpecs: [{groupName: g, labelRefs: [{name: zone}]}]"
+	expect(t, run(t, document("ray.io/v1", "RayCluster", "name: r", spec)), "idleSuspend: left out", "idleTerminationOptions: left out", "labelRefs: left out")
+}
+
 func TestKubeAIsOtherEngines(t *testing.T) {
 	for spec, want := range map[string][]string{
 		"engine: OLlama, url: 'ollama://nomic', features: [TextEmbedding]":             {"serve llamacpp", "args=[--embeddings]", "library/nomic"},

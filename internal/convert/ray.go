@@ -48,6 +48,8 @@ type rayClusterSpec struct {
 	TLSOptions               any `json:"tlsOptions" warn:"Ray's own traffic is not encrypted; set Ray's TLS variables in engine.env"`
 	NetworkPolicy            any `json:"networkPolicy" warn:"Recua writes its own NetworkPolicy; add yours beside it"`
 	NetworkIsolation         any `json:"networkIsolation" warn:"Recua writes its own NetworkPolicy; add yours beside it"`
+	IdleSuspend              any `json:"idleSuspend" warn:"the cluster starts; set stopped to keep it off"`
+	IdleTerminationOptions   any `json:"idleTerminationOptions" warn:"idle workers go, but the head stays until recua stop"`
 	HistoryServerOptions     any `json:"historyServerOptions" warn:""`
 }
 
@@ -77,6 +79,7 @@ type rayGroup struct {
 	IdleTimeoutSeconds *int32 `json:"idleTimeoutSeconds"`
 	Suspend            bool   `json:"suspend"`
 	Priority           int32  `json:"priority" warn:"Recua grows the group that fits the demand best"`
+	LabelRefs          any    `json:"labelRefs" warn:"Ray gets no labels of the node; write fixed ones into startParams.labels"`
 	ScaleStrategy      any    `json:"scaleStrategy" note:"Recua picks idle workers itself"`
 }
 
