@@ -4,6 +4,7 @@ package atomicfile
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -19,6 +20,10 @@ func Write(path string, data []byte) error {
 // Fill replaces the file with what fill writes, readable by its owner alone.
 func Fill(path string, fill func(io.Writer) error) error {
 	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		// The temporary name would mean nothing to the user.
+		failure.Path = path
+	}
 	if err != nil {
 		return err
 	}

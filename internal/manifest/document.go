@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -117,18 +118,35 @@ func (d Document) Object() (*unstructured.Unstructured, error) {
 		return nil, err
 	}
 	w := walker{file: d.File, strict: true}
-	content, _ := w.value(without(d.root, "status"), target, "").(map[string]any)
+	fields, _ := w.value(without(d.root, "status"), target, "").(map[string]any)
 	if len(w.faults) > 0 {
 		return nil, errors.Join(w.faults...)
 	}
-	object := &unstructured.Unstructured{Object: content}
+	object := &unstructured.Unstructured{Object: fields}
 	if object.GetName() == "" && object.GetGenerateName() == "" {
 		return nil, d.Fault("metadata", fmt.Sprintf("the %s has no name; add metadata: {name: NAME}", d.Kind))
 	}
+	if err := d.checkAddress(); err != nil {
+		return nil, err
+	}
 	for _, field := range serverFields {
-		unstructured.RemoveNestedField(content, "metadata", field)
+		unstructured.RemoveNestedField(fields, "metadata", field)
 	}
 	return object, nil
+}
+
+// checkAddress refuses a name or namespace that cannot be part of a URL, so that the API server would never see it.
+func (d Document) checkAddress() error {
+	const advice = "%.80q cannot be a name; use lower-case letters, digits and '-'"
+	switch {
+	case len(content.IsPathSegmentName(d.Namespace)) > 0:
+		return d.Fault("metadata.namespace", fmt.Sprintf(advice, d.Namespace))
+	case len(content.IsPathSegmentName(d.Name)) == 0:
+		return nil
+	case d.Kind == "Model":
+		return d.Fault("metadata.name", fmt.Sprintf(advice+", and put it in spec.servedName", d.Name))
+	}
+	return d.Fault("metadata.name", fmt.Sprintf(advice, d.Name))
 }
 
 func (d Document) goType() (reflect.Type, error) {
@@ -165,11 +183,11 @@ func (d Document) JSON() ([]byte, error) { return d.encode(anyType) }
 
 func (d Document) encode(target reflect.Type) ([]byte, error) {
 	w := walker{file: d.File}
-	content := w.value(d.root, target, "")
+	value := w.value(d.root, target, "")
 	if len(w.faults) > 0 {
 		return nil, errors.Join(w.faults...)
 	}
-	return json.Marshal(content)
+	return json.Marshal(value)
 }
 
 // Fault places a message at the line of a field such as spec.adapters[0].name, or of its nearest parent that was written.

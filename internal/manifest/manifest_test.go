@@ -100,7 +100,7 @@ func TestFaultsNameThePlaceAndTheFix(t *testing.T) {
 	fits := head + strings.Join(strings.Split(laughs, "\n")[:6], "\n") + "\n---\n"
 	for content, want := range map[string]string{
 		strings.Repeat(fits, 4):                                 `the file is too deep or too large`,
-		head + "spec: [" + strings.Repeat("a,", maxNodes) + "]": `more than 1048576 lines and commas`,
+		head + "spec: [" + strings.Repeat("a,", maxNodes) + "]": `more than 1048576 lines and list items`,
 		head + "spec:\n  replcias: 2":                           `m.yaml:6: spec.replcias: unknown field; did you mean "replicas"?`,
 		head + "spec:\n  served_name: x":                        `did you mean "servedName"?`,
 		head + "spec:\n  args: [x]":                             `m.yaml:6: spec.args: unknown field; did you mean engine.args?`,
@@ -127,6 +127,7 @@ func TestFaultsNameThePlaceAndTheFix(t *testing.T) {
 		strings.Replace(head, "Model", "model", 1):               `m.yaml:2: kind: "model" is not known; did you mean "Model"?`,
 		strings.Replace(head, "apiVersion", "apiversion", 1):     `m.yaml:1: apiversion: unknown field; did you mean "apiVersion"?`,
 		strings.Replace(head, "name: qwen", "labels: {}", 1):     `m.yaml:3: metadata: the Model has no name`,
+		strings.Replace(head, "qwen", "Qwen/Qwen3", 1):           `m.yaml:4: metadata.name: "Qwen/Qwen3" cannot be a name; use lower-case letters, digits and '-', and put it in spec.servedName`,
 		"just words":            `m.yaml:1: this is not a manifest`,
 		"GGUF\x03\x00\x00\x00x": `this is not a text file`,
 		laughs:                  `too deep or too large`,
@@ -200,5 +201,14 @@ func TestAnAliasIsWrittenOutWithoutItsAnchor(t *testing.T) {
 	}
 	if text, err := documents[0].YAML(); err != nil || string(text) != head+"a: [1]\nb: [1]\n" {
 		t.Errorf("got %q, %v", text, err)
+	}
+}
+
+func TestATimeMayBeWrittenInAnyWayThatLeavesNoDoubt(t *testing.T) {
+	for _, text := range []string{"2027-03-01", "2027-03-01T01:00:00+01:00", "2027-03-01 00:00:00Z", "2027-03-01T01:00:00+0100"} {
+		got, err := objects(strings.Replace(head, "Model", "APIKey", 1) + "spec:\n  expires: " + text)
+		if err != nil || !strings.Contains(got, `"expires":"2027-03-01T00:00:00Z"`) {
+			t.Errorf("%s: got %s, %v", text, got, err)
+		}
 	}
 }

@@ -18,9 +18,9 @@ func Parse(file string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	if strings.Count(text, "\n")+strings.Count(text, ",") > maxNodes {
+	if strings.Count(text, "\n")+strings.Count(text, ",")+strings.Count(text, "- ") > maxNodes {
 		// The parser would need gigabytes before its values could be counted.
-		return nil, fmt.Errorf("%s: it has more than %d lines and commas; if it is a manifest, split it", file, maxNodes)
+		return nil, fmt.Errorf("%s: it has more than %d lines and list items; if it is a manifest, split it", file, maxNodes)
 	}
 	roots, err := parseJSON(text)
 	if err != nil {

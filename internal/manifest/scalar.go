@@ -148,7 +148,7 @@ func readDuration(node *yaml.Node) (any, error) {
 }
 
 func readTime(node *yaml.Node) (any, error) {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04:05Z0700", time.DateOnly} {
 		if t, err := time.Parse(layout, node.Value); err == nil {
 			return t.UTC().Format(time.RFC3339), nil
 		}
