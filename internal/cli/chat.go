@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -46,10 +47,17 @@ On a terminal without a prompt it holds a conversation: /clear starts again, and
 	flags.StringVar(&o.system, "system", "", "a system message")
 	flags.StringVar(&o.adapter, "adapter", "", "ask this LoRA adapter of the Model")
 	flags.IntVar(&o.request.MaxTokens, "max-tokens", 0, "the longest answer (default the engine's)")
-	flags.Var(optional[float64]{&o.request.Temperature, "float", func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }},
+	flags.Var(optional[float64]{&o.request.Temperature, "float", parseTemperature},
 		"temperature", "how freely tokens are sampled (default the engine's)")
 	flags.BoolVar(&o.stats, "stats", false, "print each answer's timing, tokens and replica")
 	return cmd
+}
+
+func parseTemperature(text string) (float64, error) {
+	if value, err := strconv.ParseFloat(text, 64); err == nil && value >= 0 && !math.IsInf(value, 0) {
+		return value, nil
+	}
+	return 0, errors.New("use a number such as 0 or 0.7")
 }
 
 func (o *chatOptions) run(ctx context.Context, a *app, name, prompt string) error {

@@ -84,6 +84,17 @@ func quantityFlag(cmd *cobra.Command, value **resource.Quantity, name, usage str
 	cmd.Flags().Var(optional[resource.Quantity]{value, "quantity", manifest.ParseQuantity}, name, usage)
 }
 
+// sizeFlag refuses a number of bytes so small that its unit must have been forgotten.
+func sizeFlag(cmd *cobra.Command, value **resource.Quantity, name, usage string) {
+	cmd.Flags().Var(optional[resource.Quantity]{value, "size", func(text string) (resource.Quantity, error) {
+		size, err := manifest.ParseQuantity(text)
+		if err == nil && !size.IsZero() && size.CmpInt64(1e6) < 0 {
+			err = errors.New("that is less than a megabyte; write the unit, as in 512Mi or 16Gi")
+		}
+		return size, err
+	}}, name, usage)
+}
+
 // oneOf returns the choice that text spells, in any case.
 func oneOf[T ~string](text string, choices ...T) (T, error) {
 	for _, choice := range choices {
@@ -158,26 +169,29 @@ func dryRunNote(dryRun bool) string { return strings.Join(when(dryRun, " (dry ru
 
 // resourceFlags are the resources of each node.
 type resourceFlags struct {
-	cpu, memory, gpus *resource.Quantity
-	gpuResource       string
+	cpu, memory *resource.Quantity
+	gpus        *int32
+	gpuResource string
 }
 
 func (f *resourceFlags) addFlags(cmd *cobra.Command) {
 	quantityFlag(cmd, &f.cpu, "cpu", "processor cores of each node, such as 4 or 500m")
-	quantityFlag(cmd, &f.memory, "memory", "memory of each node, such as 32Gi")
-	quantityFlag(cmd, &f.gpus, "gpus", "GPUs of each node")
+	sizeFlag(cmd, &f.memory, "memory", "memory of each node, such as 32Gi")
+	countFlag(cmd, &f.gpus, "gpus", "GPUs of each node")
 	cmd.Flags().StringVar(&f.gpuResource, "gpu-resource", "nvidia.com/gpu", "the resource that --gpus counts")
 }
 
 // requirements sets each given amount as both request and limit, so that neither can contradict an older other.
 func (f resourceFlags) requirements() corev1.ResourceRequirements {
 	amounts := corev1.ResourceList{}
-	for name, amount := range map[corev1.ResourceName]*resource.Quantity{
-		corev1.ResourceCPU: f.cpu, corev1.ResourceMemory: f.memory, corev1.ResourceName(f.gpuResource): f.gpus,
-	} {
-		if amount != nil {
-			amounts[name] = *amount
-		}
+	if f.cpu != nil {
+		amounts[corev1.ResourceCPU] = *f.cpu
+	}
+	if f.memory != nil {
+		amounts[corev1.ResourceMemory] = *f.memory
+	}
+	if f.gpus != nil {
+		amounts[corev1.ResourceName(f.gpuResource)] = *resource.NewQuantity(int64(*f.gpus), resource.DecimalSI)
 	}
 	if len(amounts) == 0 {
 		return corev1.ResourceRequirements{}

@@ -96,6 +96,11 @@ func (o keysCreateOptions) run(ctx context.Context, a *app, name string) error {
 	if err := a.printKey(t, name, text); err != nil {
 		return err
 	}
+	for _, model := range o.grants {
+		if model != "*" && apierrors.IsNotFound(t.Get(ctx, t.key(model), &v1alpha1.Model{})) {
+			a.notef("warning: --grant names %q, and namespace %q has no such Model yet", model, t.Namespace)
+		}
+	}
 	var policies v1alpha1.AccessPolicyList
 	if t.List(ctx, &policies, client.InNamespace(t.Namespace)) == nil && !access.Granted(key, policies.Items) {
 		a.notef("No AccessPolicy in namespace %q grants this key a Model yet. Apply one, or make the key with --grant '*'.", t.Namespace)

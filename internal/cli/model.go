@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
@@ -28,7 +29,7 @@ func (a *app) connectTo(ctx context.Context, name string) (*target, *v1alpha1.Mo
 // model returns a Model by its name. The error for a missing one says which there are.
 func (t *target) model(ctx context.Context, name string) (*v1alpha1.Model, error) {
 	var model v1alpha1.Model
-	if name != "" && !strings.ContainsAny(name, "/%") {
+	if len(validation.IsDNS1123Subdomain(name)) == 0 {
 		if err := t.Get(ctx, t.key(name), &model); !apierrors.IsNotFound(err) {
 			return &model, err
 		}
@@ -44,7 +45,9 @@ func (t *target) model(ctx context.Context, name string) (*v1alpha1.Model, error
 		names = append(names, m.Name)
 	}
 	hint := "see recua list -A"
-	if len(names) > 0 {
+	if name == "model" || name == "models" {
+		hint = "commands take the name alone, without kubectl's word for the kind"
+	} else if len(names) > 0 {
 		hint = "it has " + strings.Join(names, ", ")
 	}
 	return nil, fmt.Errorf("model %q not found in namespace %q of %s; %s", name, t.Namespace, t, hint)

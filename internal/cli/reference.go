@@ -44,7 +44,7 @@ A number or boolean where text is meant is taken as typed: ~args: [--top-p, 0.90
 the ~.yaml~, ~.yml~ and ~.json~ files directly in it.
 
 A file has at most 16 MiB, 100 levels and 1,048,576 keys and values, also with its aliases written out, and at most as
-many lines and commas. The first 20 faults of each document are shown.
+many lines, commas and list dashes. The first 20 faults of each document are shown.
 
 ## Commands
 `

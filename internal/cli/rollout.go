@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/runtime/host"
 )
 
 // settle is how long a failure must last to count. The controller may report one before its cache holds a Preset that
@@ -56,7 +58,11 @@ func (a *app) awaitModel(ctx context.Context, t *target, key client.ObjectKey, w
 			} else if err != nil {
 				return false, err
 			}
-			switch judge(model) {
+			stands := judge(model)
+			if stands == rolling && t.tooLarge(ctx, model) {
+				stands = rolloutFailed
+			}
+			switch stands {
 			case rolledOut:
 				return true, nil
 			case rolloutFailed:
@@ -74,6 +80,18 @@ func (a *app) awaitModel(ctx context.Context, t *target, key client.ObjectKey, w
 		a.printf("model %q is %s", key.Name, standing(model))
 	}
 	return model, err
+}
+
+// tooLarge reports whether the wanted revision needs more than this machine has. Unlike a cluster, it will not grow.
+func (t *target) tooLarge(ctx context.Context, model *v1alpha1.Model) bool {
+	if !t.Local || model.Status.ObservedGeneration < model.Generation || model.Spec.Stopped || model.Status.DesiredReplicas == 0 {
+		return false
+	}
+	replicas, err := t.replicasOf(ctx, model)
+	return err == nil && slices.ContainsFunc(replicas.Items, func(r v1alpha1.Replica) bool {
+		// The Model's message follows the Replica's a moment later.
+		return r.Status.Reason == host.ReasonTooLarge && r.Spec.Revision == model.Status.Revision && strings.Contains(model.Status.Message, r.Status.Message)
+	})
 }
 
 func waitingFor(model *v1alpha1.Model) string {

@@ -139,6 +139,8 @@ func parseSource(text string, local bool) (typedSource, error) {
 		if path, err := filepath.Abs(text); err == nil {
 			text = "file://" + path
 		}
+	} else if local && strings.IndexAny(text, "./~") == 0 {
+		return typedSource{}, usagef("%w; name a file or folder of weights, or a source such as hf://org/repo", err)
 	}
 	parsed, err := source.Parse(text)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"gopkg.in/natefinch/lumberjack.v2"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"recua.dev/recua/internal/home"
 	"recua.dev/recua/internal/server"
@@ -17,6 +18,7 @@ import (
 type upOptions struct {
 	server.UpOptions
 
+	memory  *resource.Quantity
 	logFile string
 }
 
@@ -36,7 +38,7 @@ The Models start again with the next recua up.`,
 	flags := cmd.Flags()
 	flags.StringVar(&o.Listen, "listen", "", "the gateway's address (default $RECUA_LISTEN, else 127.0.0.1:8080)")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "127.0.0.1:0", "the address of the Prometheus metrics; port 0 picks a free one")
-	flags.Var(&o.Memory, "memory", "the memory that all engines may use together (default the machine's)")
+	sizeFlag(cmd, &o.memory, "memory", "the memory that all engines may use together (default the machine's)")
 	flags.StringVar(&o.logFile, "log-file", "", "write all output to this file, which is rotated")
 	o.AddFlags(flags)
 	return cmd
@@ -47,6 +49,9 @@ func (o upOptions) run(ctx context.Context, a *app) (err error) {
 		return err
 	}
 	o.Listen = cmp.Or(o.Listen, defaultListen())
+	if o.memory != nil {
+		o.Memory = server.Size(o.memory.Value())
+	}
 	streams := a.Streams
 	if o.logFile != "" {
 		log := &lumberjack.Logger{Filename: o.logFile, MaxSize: 20, MaxBackups: 2}

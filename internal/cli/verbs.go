@@ -97,7 +97,7 @@ func newExpandVolume(a *app) *cobra.Command {
 		Short:   "Grow the claims that hold a Model's weights",
 		Example: "  recua expand-volume qwen --size 100Gi --context prod",
 	})
-	quantityFlag(cmd, &size, "size", "the new size of each claim")
+	sizeFlag(cmd, &size, "size", "the new size of each claim")
 	_ = cmd.MarkFlagRequired("size")
 	v.addRoleFlag(cmd)
 	v.complete = func(*target, *v1alpha1.Model) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -174,11 +175,14 @@ func definitionsOf(recua *chart.Chart) ([]*unstructured.Unstructured, error) {
 	return definitions, nil
 }
 
+// unquoted matches the complaint about a label, an annotation or a selector whose value was not taken as text.
+var unquoted = regexp.MustCompile(`(nodeSelector|nnotations|labels)/[^']*': got (boolean|number), want string`)
+
 // tidy puts Helm's account of bad values on one line.
 func tidy(err error) error {
 	text := strings.Join(strings.Fields(err.Error()), " ")
 	if _, faults, found := strings.Cut(text, "following chart(s): recua: - "); found {
-		if strings.Contains(faults, "got boolean, want string") || strings.Contains(faults, "got number, want string") {
+		if unquoted.MatchString(faults) {
 			return fmt.Errorf("values: %s; quote it in a file, or use --set-string", faults)
 		}
 		return fmt.Errorf("values: %s; docs/kubernetes.md lists them all", faults)

@@ -13,8 +13,8 @@ import (
 	"recua.dev/recua/internal/runtime"
 )
 
-// reasonTooLarge differs from NoRoom in that stopping other Models would not help.
-const reasonTooLarge = "TooLarge"
+// ReasonTooLarge differs from NoRoom in that stopping other Models would not help.
+const ReasonTooLarge = "TooLarge"
 
 // load is an amount of what the machine has to share.
 type load struct {
@@ -60,7 +60,7 @@ type room struct {
 // is not overtaken. A waiter that it does not suit holds up no one.
 func (r room) refuse(asker waiter) *runtime.Obstacle {
 	if !asker.fits(load{}, r.capacity) {
-		return &runtime.Obstacle{Reason: reasonTooLarge, Message: r.tooLarge(asker.load)}
+		return &runtime.Obstacle{Reason: ReasonTooLarge, Message: r.tooLarge(asker.load)}
 	}
 	var taken, staying load
 	for _, h := range r.holders {
