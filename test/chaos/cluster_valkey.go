@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -60,7 +61,7 @@ func (c onCluster) awaitValkey(t *testing.T, what string, check func(answer stri
 		cli := exec.CommandContext(t.Context(), testkit.Tool(t, "valkey", "valkey-cli"), append([]string{"-e", "-h", pod.Status.PodIP}, command...)...)
 		cli.Env = append(os.Environ(), "REDISCLI_AUTH="+string(secret.Data["password"]))
 		if answer, err := cli.CombinedOutput(); err != nil || !check(string(answer)) {
-			return fmt.Errorf("waiting until Valkey %s: error %v, answer %s", what, err, answer)
+			return errors.Join(fmt.Errorf("waiting until Valkey %s; it answers: %s", what, answer), err)
 		}
 		return nil
 	})
