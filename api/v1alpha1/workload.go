@@ -70,7 +70,7 @@ type Engine struct {
 	// +kubebuilder:validation:Pattern=`^/`
 	HealthPath string `json:"healthPath,omitempty"`
 	// LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
-	// GPU memory. A replica that starts with adapters is always able to.
+	// GPU memory. A replica that starts with adapters is always able to. Default: false.
 	LoRA *bool `json:"lora,omitempty"`
 }
 

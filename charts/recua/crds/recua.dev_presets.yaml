@@ -334,7 +334,7 @@ spec:
                   lora:
                     description: |-
                       LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
-                      GPU memory. A replica that starts with adapters is always able to.
+                      GPU memory. A replica that starts with adapters is always able to. Default: false.
                     type: boolean
                   type:
                     description: |-
@@ -736,7 +736,7 @@ spec:
                       lora:
                         description: |-
                           LoRA starts vLLM or SGLang able to load adapters, so that the first one too is added with no restart. It costs some
-                          GPU memory. A replica that starts with adapters is always able to.
+                          GPU memory. A replica that starts with adapters is always able to. Default: false.
                         type: boolean
                       type:
                         description: |-
