@@ -24,6 +24,9 @@ func (c *call) read() *failure {
 	}
 	f := c.readBody()
 	if c.upload != nil && c.uploads.remove(c.upload, c.releaseBody) {
+		if c.r.ProtoMajor == 1 { // After an interrupted read net/http cancels every later request of the connection.
+			c.w.Header().Set("Connection", "close")
+		}
 		return overloaded("the gateway is short of memory for request bodies, and dropped this one before it was whole; send it again")
 	}
 	if f != nil {

@@ -95,3 +95,30 @@ func TestTheSlowestUploadsOfThePartyThatHoldsMostAreDropped(t *testing.T) {
 		}
 	}
 }
+
+// net/http takes the interrupted read behind a whole body for a client that has left, also in later requests.
+func TestAnUploadThatIsDroppedAsItEndsSpoilsNoLaterRequest(t *testing.T) {
+	h := start(t, Options{Limits: Limits{Buffered: 2 * firstBuffer}})
+	h.serve("m", answers)
+	body, writer := io.Pipe()
+	ended := make(chan reply, 1)
+	go func() { ended <- replyOf(h.client.Post(h.url+chatPath, "application/json", body)) }()
+	_, err := io.WriteString(writer, chat("m"))
+	check(t, err)
+	h.await("the upload", func() bool { return h.memory.used.Load() == firstBuffer })
+
+	// The lock holds the request between the end of its body and that of its upload. Too short a moment only hides the fault.
+	const moment = 50 * time.Millisecond
+	h.uploads.mu.Lock()
+	check(t, writer.Close())
+	time.Sleep(moment)
+	for u := range h.uploads.all {
+		close(u.dropped)
+		u.interrupt()
+	}
+	time.Sleep(moment)
+	h.uploads.mu.Unlock()
+
+	h.wantError(<-ended, http.StatusServiceUnavailable, "gateway_overloaded")
+	h.wantFrom(h.post(chatPath, chat("m")), "m")
+}
