@@ -18,6 +18,10 @@ func (p *pass) rollback(rollback v1alpha1.Rollback, e *editable) (*v1alpha1.Oper
 	present := e.Spec
 	e.Spec.Presets = slices.Clone(to.Presets)
 	e.Spec.Settings = withWorkload(&present.Settings, cmp.Or(to.Own, &to.Settings))
+	if own := present.Storage; own != nil && own.Size != nil && e.Spec.Storage == nil && to.Settings.Storage != nil {
+		// The size is no part of a revision, and a Preset's may be less than the claims have grown to.
+		e.Spec.Storage = &v1alpha1.Storage{Size: new(own.Size.DeepCopy())}
+	}
 	if resolved, err := p.resolve(e.Spec); len(to.Presets) > 0 && (err != nil || resolved.Hash != to.Hash) {
 		// The Presets have changed since, so the spec takes over what they supplied.
 		e.Spec.Presets, e.Spec.Settings = nil, withWorkload(&p.wanted.Settings, &to.Settings)

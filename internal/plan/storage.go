@@ -35,6 +35,10 @@ func (p *pass) refuseShrink(next *v1alpha1.RevisionSpec) error {
 		if was == nil || is == nil || is.Size.Cmp(*was.Size) >= 0 || shared(was) != shared(is) {
 			continue
 		}
+		// A rollback to a revision in which prefill inherits its storage has no place for prefill's own size.
+		if role == v1alpha1.RolePrefill && next.Settings.Prefill.Storage == nil && ptr.Deref(last.Settings.Prefill, v1alpha1.Prefill{}).Storage != nil {
+			continue
+		}
 		claim := p.floorClaim(role, *was.Size)
 		if claim == nil || is.Size.Cmp(*claim.capacity()) >= 0 {
 			continue

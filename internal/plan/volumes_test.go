@@ -155,3 +155,31 @@ func TestStatusFollowsASizeThatWasRaisedByAnEdit(t *testing.T) {
 	w.settle()
 	is("", "")
 }
+
+func TestARollbackKeepsItsPresetsAndTheSizeThatClaimsHaveGrownTo(t *testing.T) {
+	w := withClaim(t, true)
+	w.Presets = []v1alpha1.Preset{newPreset(t, w.Model.Namespace, "disk", "{storage: {size: 20Gi}}")}
+	w.edit("{presets: [disk], storage: null}")
+	w.settle()
+	w.do("{type: Reconfigure, reconfigure: {args: [--sim-reply, second]}}")
+	w.do(expandTo23)
+	w.resizer("23Gi", "")
+
+	w.expectEnd(w.do("{type: Rollback}"), v1alpha1.OperationSucceeded, "")
+	w.expect(len(w.Model.Spec.Presets) == 1 && len(w.Model.Spec.Engine.Args) == 0, "the Preset and no arguments, not %+v", w.Model.Spec)
+	w.expect(w.Replicas[0].Spec.Storage.Size.String() == "23Gi", "the size to stay")
+}
+
+func TestARollbackCanReturnToBeforePrefillsClaimsGrew(t *testing.T) {
+	w := withClaim(t, true)
+	w.Claims[0].Role = v1alpha1.RolePrefill
+	w.edit("{prefill: {replicas: 1}}")
+	w.settle()
+	earlier := w.Model.Status.Revision
+	w.do("{type: ExpandVolume, role: prefill, expandVolume: {size: 23Gi}}")
+	w.resizer("23Gi", "")
+	w.do("{type: Reconfigure, reconfigure: {args: [--sim-reply, second]}}")
+
+	w.expectEnd(w.do("{type: Rollback, rollback: {to: 2}}"), v1alpha1.OperationSucceeded, "")
+	w.expect(w.Model.Status.Revision == earlier && w.Model.Status.Phase == v1alpha1.ModelRunning, "the earlier revision")
+}
