@@ -59,8 +59,8 @@ func (c Cluster) Install(ctx context.Context, values Values, o Options) (notes s
 	last, err := helm.Releases.Last(release)
 	if errors.Is(err, driver.ErrReleaseNotFound) {
 		apply, err = firstInstall(helm), nil
-	} else if installed, ok := last.(*releasev1.Release); ok && err == nil {
-		err = c.checkUpgrade(installed, recua, values, o)
+	} else if err == nil {
+		err = c.checkUpgrade(last, recua, values, o)
 	}
 	if err != nil {
 		return "", err
@@ -87,7 +87,11 @@ func (c Cluster) Install(ctx context.Context, values Values, o Options) (notes s
 }
 
 // checkUpgrade refuses a downgrade, and says so when a new chart is about to run the old image.
-func (c Cluster) checkUpgrade(installed *releasev1.Release, recua *chart.Chart, values Values, o Options) error {
+func (c Cluster) checkUpgrade(last helmrelease.Releaser, recua *chart.Chart, values Values, o Options) error {
+	installed, known := last.(*releasev1.Release)
+	if !known {
+		return errors.New("the release was written by a newer Helm; use that, or a newer Recua")
+	}
 	from, to := installed.Chart.Metadata, recua.Metadata
 	if isDowngrade(from.Version, to.Version) && !o.Downgrade {
 		return fmt.Errorf("the cluster has Recua %s, and this is %s; use the newer one, or add --allow-downgrade", from.AppVersion, to.AppVersion)

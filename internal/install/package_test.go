@@ -1,10 +1,13 @@
 package install
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/Masterminds/semver/v3"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	releasev1 "helm.sh/helm/v4/pkg/release/v1"
 )
 
 func TestThePackagedChartCarriesItsRelease(t *testing.T) {
@@ -51,6 +54,38 @@ func TestOnlyAnOlderReleaseIsADowngrade(t *testing.T) {
 	} {
 		if got := isDowngrade(c.installed, c.own); got != c.want {
 			t.Errorf("from %s to %s: got %v", c.installed, c.own, got)
+		}
+	}
+}
+
+func TestAnUpgradeRefusesToGoBackAndWarnsOfAnImageThatStays(t *testing.T) {
+	chartOf := func(name string) *chart.Chart {
+		recua, err := loadChart(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return recua
+	}
+	installed := &releasev1.Release{Chart: chartOf("v1.1.0"), Config: Values{"image": "mine:1.1"}}
+	for _, c := range []struct {
+		to      string
+		values  Values
+		options Options
+		want    string
+	}{
+		{to: "v1.1.0"},
+		{to: "v1.2.0", values: Values{"image": "mine:1.2"}},
+		{to: "v1.2.0", want: "the image stays mine:1.1"},
+		{to: "v1.0.0", want: "add --allow-downgrade"},
+		{to: "v1.0.0", options: Options{Downgrade: true, Reset: true}},
+	} {
+		said := ""
+		cluster := Cluster{Progress: func(line string) { said = line }}
+		if err := cluster.checkUpgrade(installed, chartOf(c.to), c.values, c.options); err != nil {
+			said = err.Error()
+		}
+		if !strings.Contains(said, c.want) || c.want == "" && said != "" {
+			t.Errorf("%+v: got %q", c, said)
 		}
 	}
 }
