@@ -48,6 +48,10 @@ func identity(s *v1alpha1.Settings) map[string]any {
 	if !ptr.Deref(fields.Routing.Precise, false) {
 		fields.Routing.Precise = nil
 	}
+	// Prefill repeats the storage that it would inherit in order to have a size of its own.
+	if fields.Prefill != nil && reflect.DeepEqual(fields.Prefill.Storage, fields.Storage) {
+		fields.Prefill.Storage = nil
+	}
 	var tree map[string]any
 	_ = json.Unmarshal(encode(fields), &tree) // It was encoded a moment ago.
 	return tree

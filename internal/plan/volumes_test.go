@@ -178,6 +178,8 @@ func TestARollbackCanReturnToBeforePrefillsClaimsGrew(t *testing.T) {
 	earlier := w.Model.Status.Revision
 	w.do("{type: ExpandVolume, role: prefill, expandVolume: {size: 23Gi}}")
 	w.resizer("23Gi", "")
+	w.expect(w.Model.Status.Revision == earlier, "the expansion to make no revision")
+	w.expect(w.Claims[0].Object.Spec.Resources.Requests.Storage().String() == "23Gi", "the claim to have grown")
 	w.do("{type: Reconfigure, reconfigure: {args: [--sim-reply, second]}}")
 
 	w.expectEnd(w.do("{type: Rollback, rollback: {to: 2}}"), v1alpha1.OperationSucceeded, "")
