@@ -80,6 +80,17 @@ func upgrade(t *testing.T, r *rig.Rig) {
 }
 
 func outage(t *testing.T, r *rig.Rig) {
+	// A namespace that is deleted across a restart of the API server can go before its Models, which nobody can then delete.
+	testkit.Eventually(t, func() error {
+		var namespaces corev1.NamespaceList
+		err := r.Client.List(t.Context(), &namespaces)
+		for _, namespace := range namespaces.Items {
+			if namespace.DeletionTimestamp != nil {
+				return fmt.Errorf("namespace %s is still being deleted", namespace.Name)
+			}
+		}
+		return err
+	})
 	restart, err := rig.Kubernetes(t).Kill("kube-apiserver")
 	rig.Check(t, err)
 	for range 10 {
