@@ -24,10 +24,11 @@ test-e2e: test-tools
 	go test -vet=off -timeout 40m -count 1 -p 1 ./test/...
 
 # The race detector needs a C compiler. The end-to-end tests run a recua that was built with it too.
+# That one is linked dynamically, so the image cannot hold it.
 test-race: test-tools
 	CGO_ENABLED=1 go test -race -vet=off -timeout 30m $(UNIT_PACKAGES)
 	CGO_ENABLED=1 go build -race -o bin/recua-race ./cmd/recua
-	RECUA_TEST_BINARY=$(CURDIR)/bin/recua-race GORACE=halt_on_error=1 go test -vet=off -timeout 60m -count 1 -skip /cluster ./test/e2e
+	RECUA_TEST_BINARY=$(CURDIR)/bin/recua-race GORACE=halt_on_error=1 go test -vet=off -timeout 60m -count 1 ./test/e2e -args -host-only
 
 FUZZ_TIME ?= 20s
 fuzz:

@@ -79,6 +79,9 @@ func install(c *cluster.Cluster) error {
 // external everywhere, and releases a half-placed group after 5 s.
 func Kubernetes(t testing.TB) *cluster.Cluster {
 	t.Helper()
+	if *hostOnly {
+		t.Skip("-host-only leaves out the tests that need a cluster")
+	}
 	c, err := shared()
 	if errors.Is(err, cluster.ErrUnavailable) {
 		testkit.Unavailable(t, err.Error())

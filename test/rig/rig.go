@@ -4,6 +4,7 @@ package rig
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -23,6 +24,8 @@ import (
 
 // envBinary names a recua that is already built.
 const envBinary = "RECUA_TEST_BINARY"
+
+var hostOnly = flag.Bool("host-only", false, "skip the tests that need a cluster")
 
 // Main is a package's TestMain. It builds recua and runs the tests, in private namespaces where it can: they then have
 // no network but loopback, and nothing they start outlives them.
