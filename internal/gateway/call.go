@@ -103,11 +103,8 @@ func (c *call) begin(g *Gateway, w http.ResponseWriter, r *http.Request, to *rou
 	c.engineID = engineID
 	w.Header()["X-Request-Id"] = []string{id}
 	c.record = telemetry.Request{
-		ID: id, Method: r.Method, Path: r.URL.Path, Remote: r.RemoteAddr,
+		ID: id, Method: r.Method, Path: loggedPath(c.route, r.URL.Path), Remote: r.RemoteAddr,
 		Operation: c.route.operation, Status: http.StatusOK, Start: time.Now(),
-	}
-	if c.route.stored { // For a caller without a credential, the id is all that it takes to read a response.
-		c.record.Path = c.route.path
 	}
 	c.trace = g.options.Telemetry.StartTrace(r.Header, c.record.Start)
 }

@@ -120,6 +120,19 @@ func parseStored(method, path string) (address, bool) {
 	return to, ok && id != ""
 }
 
+// loggedPath leaves out the id of a stored response, which is all that a caller without a credential needs to read one.
+func loggedPath(r *route, path string) string {
+	if r.stored {
+		return r.path
+	}
+	if r == unknownRoute {
+		if prefix, _, hasID := strings.Cut(path, storedPrefix); hasID {
+			return prefix + storedPrefix + idPart
+		}
+	}
+	return path
+}
+
 func parsePrefix(prefix string) (address, bool) {
 	if prefix == "" {
 		return address{}, true

@@ -1,11 +1,13 @@
 package gateway
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/openai/openai-go/v3"
@@ -13,6 +15,7 @@ import (
 	"github.com/openai/openai-go/v3/responses"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/telemetry"
 )
 
 const responsesPath, question = "/v1/responses", `{"model":"m","input":"hello"}`
@@ -80,6 +83,21 @@ func TestEachRouteOfAStoredResponseReachesItsReplicaForItsCallerAlone(t *testing
 	wrong := h.post(responsesPath+"/"+id, "")
 	h.wantError(wrong, http.StatusMethodNotAllowed, "method_not_allowed")
 	equal(t, wrong.header.Get("Allow"), "GET, DELETE")
+}
+
+func TestTheLogHasNoIDOfAResponseEvenWhenTheRequestIsRefused(t *testing.T) {
+	var log bytes.Buffer
+	reporter, err := telemetry.New(t.Context(), telemetry.Options{AccessLog: &log})
+	check(t, err)
+	h := start(t, Options{Telemetry: reporter, LocalOnly: true})
+	const path = responsesPath + "/resp_private"
+	h.wantError(h.do(http.MethodGet, path, ""), http.StatusNotFound, "response_not_found")
+	h.wantError(h.do(http.MethodGet, path+"/other", ""), http.StatusNotFound, "unknown_url")
+	h.wantError(h.do(http.MethodGet, path, "", "Origin", "https://app.example.com"), http.StatusForbidden, "foreign_origin")
+	h.awaitIdle()
+	check(t, reporter.Close(t.Context()))
+	equal(t, strings.Count(log.String(), `"/v1/responses/{id}"`), 3)
+	equal(t, strings.Count(log.String(), "resp_private"), 0)
 }
 
 func TestAResponseWhoseReplicaIsGoneIsAskedOfAnotherAndWakesNothing(t *testing.T) {
