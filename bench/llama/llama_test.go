@@ -5,12 +5,10 @@ import (
 	"bufio"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -62,23 +60,16 @@ func startRust(b *testing.B, router string, engineArgs []string) string {
 	llama, weights := testkit.Tool(b, "llamacpp", "llama-server"), testkit.TinyGGUF(b)
 	var workers []string
 	for range replicas {
-		port := freePort(b)
+		port := testkit.FreePort(b)
 		workers = append(workers, start(b, port, llama, slices.Concat(engineArgs, []string{"--model", weights, "--alias", "m", "--port", port})...))
 	}
-	port := freePort(b)
+	port := testkit.FreePort(b)
 	args := []string{"-m", router + ".launch_router", "--host", "127.0.0.1", "--port", port, "--prometheus-host", "127.0.0.1",
-		"--prometheus-port", freePort(b), "--policy", "cache_aware", "--log-level", "error", "--worker-urls"}
+		"--prometheus-port", testkit.FreePort(b), "--policy", "cache_aware", "--log-level", "error", "--worker-urls"}
 	url := start(b, port, filepath.Join(testkit.ToolsDir(), "routers", "bin", "python"), append(args, workers...)...)
 	// A router answers as soon as it has taken in its first worker.
 	time.Sleep(2 * time.Second)
 	return url
-}
-
-func freePort(b *testing.B) string {
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(b, err)
-	rig.Check(b, probe.Close())
-	return strconv.Itoa(probe.Addr().(*net.TCPAddr).Port)
 }
 
 // start runs a server until the benchmark ends, and returns its URL once it answers.

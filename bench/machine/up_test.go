@@ -2,10 +2,8 @@ package machine
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os/exec"
-	"strconv"
 	"testing"
 	"time"
 
@@ -61,13 +59,11 @@ func BenchmarkFirstToken(b *testing.B) {
 	}
 	var byHand, applied []float64
 	for i := 0; b.Loop(); i++ {
-		probe, err := net.Listen("tcp", "127.0.0.1:0")
-		rig.Check(b, err)
-		rig.Check(b, probe.Close())
-		engine := exec.Command(llama, "-m", weights, "--threads", "1", "--port", strconv.Itoa(probe.Addr().(*net.TCPAddr).Port))
+		port := testkit.FreePort(b)
+		engine := exec.Command(llama, "-m", weights, "--threads", "1", "--port", port)
 		began := time.Now()
 		rig.Check(b, engine.Start())
-		poll(b, answers(&rig.Rig{URL: "http://" + probe.Addr().String()}, "any"))
+		poll(b, answers(&rig.Rig{URL: "http://127.0.0.1:" + port}, "any"))
 		byHand = append(byHand, time.Since(began).Seconds())
 		_, _ = engine.Process.Kill(), engine.Wait()
 

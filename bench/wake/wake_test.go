@@ -4,11 +4,9 @@ package wake
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 	"os/exec"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -51,14 +49,12 @@ func answers(b *testing.B, r *rig.Rig) bool {
 }
 
 func startByHand(b *testing.B, llama, weights string) time.Duration {
-	probe, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(b, err)
-	rig.Check(b, probe.Close())
-	engine := exec.Command(llama, "-m", weights, "--threads", "1", "--port", strconv.Itoa(probe.Addr().(*net.TCPAddr).Port))
+	port := testkit.FreePort(b)
+	engine := exec.Command(llama, "-m", weights, "--threads", "1", "--port", port)
 	began := time.Now()
 	rig.Check(b, engine.Start())
 	defer func() { _, _ = engine.Process.Kill(), engine.Wait() }()
-	for direct := (&rig.Rig{URL: "http://" + probe.Addr().String()}); !answers(b, direct); time.Sleep(2 * time.Millisecond) {
+	for direct := (&rig.Rig{URL: "http://127.0.0.1:" + port}); !answers(b, direct); time.Sleep(2 * time.Millisecond) {
 		if time.Since(began) > testkit.Patience {
 			b.Fatal("llama-server never answered")
 		}

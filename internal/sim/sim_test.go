@@ -80,15 +80,6 @@ func chat(text, fields string) string {
 	return fmt.Sprintf(`{"messages":[{"role":"user","content":%q}]%s}`, text, fields)
 }
 
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = listener.Close() }()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-}
-
 func TestEveryRouteAnswersAndSaysThatItIsSimulated(t *testing.T) {
 	c := start(t)
 	for _, test := range []struct{ path, body, part string }{
@@ -218,7 +209,7 @@ func TestVLLMsSplitMovesOnePromptOnce(t *testing.T) {
 }
 
 func TestSGLangsSplitNeedsBothLegsAtOnce(t *testing.T) {
-	port := freePort(t)
+	port := testkit.FreePort(t)
 	prefill := start(t, "--disaggregation-mode", "prefill", "--disaggregation-bootstrap-port", port)
 	decode := start(t, "--disaggregation-mode", "decode")
 	decode.want(http.StatusBadRequest, chatPath, chat("hi", ""), "bootstrap_room")
@@ -232,7 +223,7 @@ func TestSGLangsSplitNeedsBothLegsAtOnce(t *testing.T) {
 }
 
 func TestAGroupIsReadyWithItsWorkersAndEndsWithoutOne(t *testing.T) {
-	port := freePort(t)
+	port := testkit.FreePort(t)
 	member := func(rank int) []string {
 		return []string{"--nnodes=3", "--node-rank", strconv.Itoa(rank), "--master-port", port}
 	}

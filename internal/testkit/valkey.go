@@ -20,13 +20,8 @@ type Valkey struct {
 func StartValkey(t testing.TB, host string) *Valkey {
 	t.Helper()
 	v := &Valkey{program: Tool(t, "valkey", "valkey-server"), dir: t.TempDir()}
-	probe, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	v.address = probe.Addr().String()
+	v.address = net.JoinHostPort(host, FreePort(t))
 	v.URL = "redis://" + v.address
-	_ = probe.Close()
 	v.Start(t)
 	t.Cleanup(v.Kill)
 	return v

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os/exec"
 	"strconv"
@@ -17,14 +16,12 @@ import (
 // startOnFreePort runs a server until the test ends, and returns its URL once readyPath answers.
 func startOnFreePort(t *testing.T, readyPath string, command func(port string) []string) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	rig.Check(t, err)
-	rig.Check(t, listener.Close())
-	argv := command(strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	port := testkit.FreePort(t)
+	argv := command(port)
 	process := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
 	rig.Check(t, process.Start())
 	t.Cleanup(func() { _ = process.Wait() })
-	url := "http://" + listener.Addr().String()
+	url := "http://127.0.0.1:" + port
 	testkit.Eventually(t, func() error {
 		_, err := fetchText(url + readyPath)
 		return err

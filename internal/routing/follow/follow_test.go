@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -36,19 +35,10 @@ type simulated struct {
 func simulate(t *testing.T, args ...string) *simulated {
 	s := &simulated{Engines: &Engines{}, t: t}
 	s.engine = Engine{Name: "a", ModelName: "sim", Fetch: s.fetch}
-	s.engine.Events = kvevents.Source{Events: freeAddress(t), Replay: freeAddress(t)}
+	s.engine.Events = kvevents.Source{Events: "127.0.0.1:" + testkit.FreePort(t), Replay: "127.0.0.1:" + testkit.FreePort(t)}
 	s.start(args...)
 	t.Cleanup(func() { s.Remove("a") })
 	return s
-}
-
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = listener.Close() }()
-	return listener.Addr().String()
 }
 
 func (s *simulated) start(args ...string) {
