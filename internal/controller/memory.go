@@ -12,6 +12,7 @@ import (
 
 	"recua.dev/recua/api/v1alpha1"
 	"recua.dev/recua/internal/demand"
+	"recua.dev/recua/internal/kubeclient"
 	"recua.dev/recua/internal/plan"
 )
 
@@ -33,13 +34,19 @@ type memory struct {
 }
 
 type record struct {
-	// writes is used only by the Model's own reconcile, of which one runs at a time.
-	writes  ownWrites
+	own     own
 	scalers plan.Scalers
 	// indifferent is true when demand cannot change the Model's replicas or status.
 	indifferent bool
 	spares      plan.Room
 	evictFor    string
+}
+
+// own is used only by the Model's own reconcile, of which one runs at a time.
+type own struct {
+	writes    ownWrites
+	blocked   kubeclient.Refusal[error]
+	unexposed kubeclient.Refusal[syncResult]
 }
 
 func newMemory() *memory { return &memory{records: map[client.ObjectKey]*record{}} }
@@ -52,14 +59,14 @@ func (m *memory) attach(_ context.Context, queue workqueue.TypedRateLimitingInte
 	return nil
 }
 
-// writes starts a reconcile. The Model has a record from then until forget.
-func (m *memory) writes(key client.ObjectKey) ownWrites {
+// begin starts a reconcile. The Model has a record from then until forget.
+func (m *memory) begin(key client.ObjectKey) *own {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.records[key] == nil {
-		m.records[key] = &record{writes: ownWrites{}}
+		m.records[key] = &record{own: own{writes: ownWrites{}}}
 	}
-	return m.records[key].writes
+	return &m.records[key].own
 }
 
 func (m *memory) recall(key client.ObjectKey) (plan.Scalers, string) {

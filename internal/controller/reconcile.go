@@ -33,12 +33,12 @@ type reconciler struct {
 // visit is one reconcile of one Model.
 type visit struct {
 	*reconciler
-	key    client.ObjectKey
-	writes ownWrites
+	*own
+	key client.ObjectKey
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	v := &visit{reconciler: r, key: request.NamespacedName, writes: r.memory.writes(request.NamespacedName)}
+	v := &visit{reconciler: r, key: request.NamespacedName, own: r.memory.begin(request.NamespacedName)}
 	recheck, err := v.run(ctx)
 	switch {
 	case ctx.Err() != nil:
@@ -80,6 +80,9 @@ func (v *visit) run(ctx context.Context) (recheck time.Time, err error) {
 		o.Blocked = blocked
 		d = v.decide(o)
 	}
+	if o.Blocked == nil {
+		v.blocked.Clear()
+	}
 	exposeErr := v.expose(ctx, o.Model, &d)
 	if err := v.writeStatus(ctx, o.Model, d.Status, d.Events); err != nil {
 		return time.Time{}, err
@@ -94,6 +97,9 @@ func (v *visit) decide(o plan.Observation) plan.Decision {
 	o.Scalers, o.EvictFor = v.memory.recall(v.key)
 	o.Load = v.demand.Load(demand.Key(v.key))
 	now := time.Now()
+	if o.Blocked != nil {
+		o.Blocked = v.blocked.Steady(o.Blocked, now)
+	}
 	d := plan.Decide(o, v.Platform, now)
 	v.memory.remember(v.key, &o, &d, now)
 	if d.Needs != 0 {
@@ -105,13 +111,22 @@ func (v *visit) decide(o plan.Observation) plan.Decision {
 	return d
 }
 
+// syncResult is what Cluster.Sync has returned.
+type syncResult struct {
+	Exposure
+	err error
+}
+
 // expose completes the status with the Model's addresses, and with what the cluster has refused.
 func (v *visit) expose(ctx context.Context, model *v1alpha1.Model, d *plan.Decision) (err error) {
 	var exposure Exposure
 	if v.Cluster != nil {
 		next := &v1alpha1.Model{TypeMeta: model.TypeMeta, ObjectMeta: model.ObjectMeta, Spec: model.Spec, Status: d.Status}
-		if exposure, err = v.Cluster.Sync(ctx, next); err != nil && !lostRace(err) {
-			d.Status.Message = cmp.Or(d.Status.Message, err.Error())
+		if exposure, err = v.Cluster.Sync(ctx, next); err == nil {
+			v.unexposed.Clear()
+		} else if !lostRace(err) {
+			shown := v.unexposed.Steady(syncResult{exposure, err}, time.Now())
+			exposure.Condition, d.Status.Message = shown.Condition, cmp.Or(d.Status.Message, shown.err.Error())
 		}
 	}
 	if v.GatewayURL != "" && d.Status.Serving != nil {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/kubeclient"
 	"recua.dev/recua/internal/plan"
 	"recua.dev/recua/internal/testkit"
 )
@@ -241,6 +243,49 @@ func TestAReplicaThatCannotBeMadeShowsInStatus(t *testing.T) {
 	h.await("m", saying("exceeded quota"))
 	allowed.Store(true)
 	h.await("m", in(v1alpha1.ModelRunning))
+}
+
+// wordyCluster refuses a route in other words each time.
+type wordyCluster struct {
+	countingCluster
+	tries *atomic.Int32
+}
+
+func (c *wordyCluster) Sync(context.Context, *v1alpha1.Model) (Exposure, error) {
+	err := fmt.Errorf("request %d is denied", c.tries.Add(1))
+	return Exposure{Condition: &metav1.Condition{Status: metav1.ConditionFalse, Reason: "RouteRefused", Message: err.Error()}}, err
+}
+
+func TestARefusalInEverNewWordsDoesNotKeepTheControllerWriting(t *testing.T) {
+	for _, refused := range []string{"replica", "route"} {
+		t.Run(refused, func(t *testing.T) {
+			h := newHarness(t)
+			var tries atomic.Int32
+			if refused == "route" {
+				h.opts.Cluster = &wordyCluster{tries: &tries}
+			}
+			h.intercept = func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if refused != "replica" || !createsReplica(r) {
+					return next.RoundTrip(r)
+				}
+				body := fmt.Sprintf("request %d is denied", tries.Add(1))
+				return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(body))}, nil
+			}
+			began, wordings := time.Now(), map[string]bool{}
+			h.start()
+			h.create("Model", "m", sim)
+			h.await("m", func(s *v1alpha1.ModelStatus) bool {
+				if strings.Contains(s.Message, "is denied") {
+					wordings[s.Message] = true
+				}
+				return len(wordings) > 0 && tries.Load() >= 7
+			})
+			wordings[h.await("m", saying("is denied")).Status.Message] = true
+			if allowed := 1 + int(time.Since(began)/kubeclient.WordingHeld); len(wordings) > allowed {
+				t.Errorf("status said %v; want at most %d wordings", wordings, allowed)
+			}
+		})
+	}
 }
 
 func TestAChangeToAPresetReachesItsModels(t *testing.T) {

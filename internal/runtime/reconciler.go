@@ -110,12 +110,13 @@ func (r *reconciler) apply(ctx context.Context, v view, s step) (time.Time, erro
 		}
 	}
 	if len(s.start) > 0 {
-		obstacle := r.start(ctx, v.replica, s.start)
+		obstacle, refusal := r.start(ctx, v.replica, s.start), &r.tracker.get(key).refusal
 		if obstacle == nil {
+			refusal.Clear()
 			// The new members bring the next reconcile, which has more to say.
 			return v.now.Add(time.Second), nil
 		}
-		s.status = blocked(s.status, v.replica.Status, obstacle, v.now)
+		s.status = blocked(s.status, v.replica.Status, refusal.Steady(obstacle, v.now), v.now)
 		s.wakeAt(v.now.Add(min(max(v.now.Sub(s.status.Since.Time)/4, time.Second), 30*time.Second)))
 	}
 	if err := r.scaleWorkers(ctx, v, &s); err != nil {

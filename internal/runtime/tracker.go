@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"recua.dev/recua/api/v1alpha1"
+	"recua.dev/recua/internal/kubeclient"
 	"recua.dev/recua/internal/launch"
 	"recua.dev/recua/internal/trust"
 )
@@ -36,6 +37,7 @@ type tracked struct {
 	// written is the Replica as it was last stored from here, until the cache has caught up.
 	written *v1alpha1.Replica
 	scaler  scaler
+	refusal kubeclient.Refusal[*Obstacle]
 }
 
 type followed struct {
