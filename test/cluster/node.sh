@@ -36,6 +36,12 @@ pretend kernel/panic_on_oops 1
 
 mount --make-rshared /
 
+# Each pod's device would get an IPv6 address, and Chromium drops the requests of a page whenever an address comes or goes.
+no_ipv6=/proc/sys/net/ipv6/conf/default/disable_ipv6
+if [ -e $no_ipv6 ]; then
+  echo 1 >$no_ipv6
+fi
+
 # There is no default route, so every address outside the cluster is unreachable at once.
 ip link add pods type bridge
 ip link set pods address 02:00:00:00:00:01 up
