@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -21,6 +22,7 @@ import (
 	"recua.dev/recua/internal/demand"
 	"recua.dev/recua/internal/embedded/embeddedtest"
 	"recua.dev/recua/internal/telemetry"
+	"recua.dev/recua/internal/testkit"
 )
 
 func call(h http.Handler, credential, method, path, body string, headers ...string) *httptest.ResponseRecorder {
@@ -146,6 +148,33 @@ func TestTheRelayLendsItsKeyOnlyToTheHolderOfItsTicket(t *testing.T) {
 		if w := call(h, ticket.Ticket, "GET", path, ""); w.Code != http.StatusUnauthorized {
 			t.Errorf("%s without the secret: %d", path, w.Code)
 		}
+	}
+}
+
+func TestTheRelayPassesAnAnswerThatBeginsBeforeTheRequestHasEnded(t *testing.T) {
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		controller := http.NewResponseController(w)
+		_ = controller.EnableFullDuplex()
+		_ = controller.Flush()
+		_, _ = io.Copy(w, r.Body)
+	}))
+	defer gateway.Close()
+	address, _ := url.Parse(gateway.URL)
+	relay := httptest.NewServer(Relay{Gateway: address}.proxy())
+	defer relay.Close()
+
+	body, sender := io.Pipe()
+	giveUp := time.AfterFunc(testkit.Patience, func() { _ = sender.CloseWithError(errors.New("the answer never began")) })
+	defer giveUp.Stop()
+	response, err := http.Post(relay.URL, "text/plain", io.MultiReader(strings.NewReader("early, "), body))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	_, _ = io.WriteString(sender, "late")
+	_ = sender.Close()
+	if echo, err := io.ReadAll(response.Body); err != nil || string(echo) != "early, late" {
+		t.Errorf("the answer is %q: %v", echo, err)
 	}
 }
 

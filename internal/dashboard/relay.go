@@ -50,7 +50,7 @@ func (r Relay) Handler() (http.Handler, Ticket) {
 }
 
 func (r Relay) proxy() http.Handler {
-	return &httputil.ReverseProxy{
+	proxy := &httputil.ReverseProxy{
 		Transport: r.Transport,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.SetURL(r.Gateway)
@@ -68,4 +68,9 @@ func (r Relay) proxy() http.Handler {
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) { writeError(w, err) },
 	}
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		// Otherwise the first token closes a body whose end the proxy may not have seen yet, and that cuts the stream.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, request)
+	})
 }
